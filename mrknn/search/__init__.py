@@ -1,0 +1,19 @@
+"""Exact top-k search in one block of training rows.
+
+The contract, which every index keeps:
+
+1. The distance that decides is computed in float64 from direct differences, feature by feature
+   from the first (`distances`). Faster arithmetic may only *discard* a row, under a worst-case
+   error bound, and only when the row is strictly too far.
+2. Neighbours are ordered by (distance as returned, row number), NaN last (`nearest`).
+
+A result therefore depends on the rows, the query and the metric alone, and `choice` is free to
+pick whichever index is fastest. Nothing here imports scikit-learn.
+"""
+
+from mrknn.search.choice import Method
+from mrknn.search.index import Index, Rows
+from mrknn.search.metrics import Metric
+from mrknn.search.workers import Workers
+
+__all__ = ["Index", "Method", "Metric", "Rows", "Workers"]

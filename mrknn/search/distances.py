@@ -1,0 +1,189 @@
+"""The distances that kernels compute: the only arithmetic that decides a result.
+
+A *formula* is a named tuple with three methods, which kernels reach through the functions of the
+same names, so that each kernel is compiled for the formula it is given:
+
+- `accumulate` adds one feature's difference to a running total, for scalars and vectors alike.
+- `limit` gives a total that no row within a distance can exceed, whatever the rounding.
+- `distance` turns a row's total into the distance that is returned.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+from numpy.typing import NDArray
+
+from mrknn.search.compiling import OPTIONS, inlined, subroutine
+from mrknn.search.simd import magnitude, maximum, power
+
+Point = NDArray[np.floating]
+
+# Covers the rounding of roots, and of sums of up to a million terms taken in any order.
+SLACK = 1 + 1e-9
+# Below this a total may have lost its terms to underflow.
+TINY_TOTAL = 1e-280
+LARGEST_WHOLE_POWER = 16
+
+
+def _by_formula(stub: Callable[..., Any]) -> Any:
+    """Make `stub(formula, ...)` compile to the formula's method of the same name."""
+
+    @overload(stub, strict=False, jit_options={**OPTIONS, "forceinline": True})
+    def select(*arguments: Any) -> Any:
+        return getattr(arguments[0].instance_class, stub.__name__)
+
+    return stub
+
+
+@_by_formula
+def accumulate(formula: Any, total: Any, difference: Any) -> Any:
+    """Return `total` with one more feature's difference in it."""
+
+
+@_by_formula
+def limit(formula: Any, bound: float) -> Any:
+    """Return a total above which a row is farther than `bound`. NaN rules nothing out."""
+
+
+@_by_formula
+def distance(formula: Any, total: float, row: Point, query: Point) -> Any:
+    """Return the distance of a row whose differences, first to last, accumulate to `total`."""
+
+
+@inlined
+def measure(formula: Any, row: Point, query: Point) -> float:
+    """Return the distance between a row and a query."""
+    total = 0.0
+    for feature in range(len(query)):
+        total = accumulate(formula, total, row[feature] - query[feature])
+    return distance(formula, total, row, query)
+
+
+@subroutine
+def _rescaled(formula: Any, row: Point, query: Point) -> tuple[float, float]:
+    """Return the largest difference, and the total in units of it, which cannot vanish."""
+    unit = total = 0.0
+    for feature in range(len(query)):
+        unit = maximum(abs(row[feature] - query[feature]), unit)
+    if unit > 0:
+        for feature in range(len(query)):
+            total = accumulate(formula, total, (row[feature] - query[feature]) / unit)
+    return unit, total
+
+
+@inlined
+def _squared_limit(bound: float) -> float:
+    return bound * bound * SLACK + 2 * TINY_TOTAL
+
+
+class Euclidean(NamedTuple):
+    """The root of the summed squares."""
+
+    def accumulate(self, total: Any, difference: Any) -> Any:
+        return total + difference * difference
+
+    def limit(self, bound: float) -> float:
+        return _squared_limit(bound)
+
+    def distance(self, total: float, row: Point, query: Point) -> float:
+        if total > TINY_TOTAL:
+            return math.sqrt(total)
+        unit, total = _rescaled(self, row, query)
+        return unit * math.sqrt(total)
+
+
+class Manhattan(NamedTuple):
+    """The sum of the differences."""
+
+    def accumulate(self, total: Any, difference: Any) -> Any:
+        return total + magnitude(difference)
+
+    def limit(self, bound: float) -> float:
+        return bound
+
+    def distance(self, total: float, row: Point, query: Point) -> float:
+        return total
+
+
+class Chebyshev(NamedTuple):
+    """The largest difference."""
+
+    def accumulate(self, total: Any, difference: Any) -> Any:
+        return maximum(total, magnitude(difference))
+
+    def limit(self, bound: float) -> float:
+        return bound
+
+    def distance(self, total: float, row: Point, query: Point) -> float:
+        return total
+
+
+class Minkowski(NamedTuple):
+    """The p-th root of the summed p-th powers. Small whole powers are repeated products."""
+
+    p: float
+
+    def accumulate(self, total: Any, difference: Any) -> Any:
+        size = term = magnitude(difference)
+        if self.p > LARGEST_WHOLE_POWER or self.p != int(self.p):
+            return total + power(size, self.p)
+        for _ in range(1, int(self.p)):
+            term = term * size
+        return total + term
+
+    def limit(self, bound: float) -> float:
+        return power(bound * SLACK + TINY_TOTAL, self.p) * SLACK + 2 * TINY_TOTAL
+
+    def distance(self, total: float, row: Point, query: Point) -> float:
+        unit = 1.0
+        if not TINY_TOTAL < total < np.inf:
+            unit, total = _rescaled(self, row, query)
+        return unit * power(total, 1 / self.p)
+
+
+@subroutine
+def binary_unit(point: Point) -> float:
+    """Return a power of two that scales a point's largest value to about 1, without rounding."""
+    largest = 0.0
+    for value in point:
+        largest = max(largest, abs(value))
+    return math.ldexp(1.0, min(-math.frexp(largest)[1], 1000))
+
+
+@inlined
+def cosine_of(dot: float, row_square: float, query_square: float) -> float:
+    """Return the cosine distance, from a dot product and the two squared lengths."""
+    if row_square == 0 or query_square == 0:
+        return 1.0
+    return min(max(1 - dot / math.sqrt(row_square * query_square), 0.0), 2.0)
+
+
+@inlined
+def _products(row: Point, query: Point, row_unit: float, query_unit: float) -> Any:
+    dot = row_square = query_square = 0.0
+    for feature in range(len(query)):
+        x, q = row[feature] * row_unit, query[feature] * query_unit
+        dot += x * q
+        row_square += x * x
+        query_square += q * q
+    return dot, row_square, query_square
+
+
+class Cosine(NamedTuple):
+    """One minus the cosine of the angle; 1 for a row of zeros. Differences say nothing of it."""
+
+    def accumulate(self, total: Any, difference: Any) -> Any:
+        return total
+
+    def limit(self, bound: float) -> float:
+        return np.inf
+
+    def distance(self, total: float, row: Point, query: Point) -> float:
+        dot, row_square, query_square = _products(row, query, 1.0, 1.0)
+        if not (1e-140 < row_square < 1e140 and 1e-140 < query_square < 1e140):
+            units = binary_unit(row), binary_unit(query)
+            dot, row_square, query_square = _products(row, query, units[0], units[1])
+        return cosine_of(dot, row_square, query_square)

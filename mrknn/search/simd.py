@@ -1,0 +1,283 @@
+"""Explicit SIMD for Numba kernels: a vector type, its loads and stores, and its arithmetic.
+
+Everything here is target-neutral LLVM IR, so it is correct on any CPU. Offsets count elements from
+the start of a C-ordered array, whatever its shape, and are not checked. Arithmetic is IEEE, lane
+by lane, with no fusing; a scalar operand stands for a vector of copies.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+INT32 = ir.IntType(32)
+
+
+def cpu_has(feature: str) -> bool:
+    """Whether Numba compiles for a CPU with this LLVM feature, such as "avx2"."""
+    return f"+{feature}" in _FEATURES
+
+
+# One register of float32, or two of float64.
+LANES = 16 if cpu_has("avx512f") else 8
+
+
+class Vector(types.Type):
+    """The Numba type of `lanes` numbers held in registers."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def instruction(typer: Callable[..., Any]) -> Any:
+    """Declare an intrinsic whose constant arguments keep their values during typing."""
+    return intrinsic(prefer_literal=True)(typer)
+
+
+def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    """Emit a call of the LLVM intrinsic `name`."""
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
+
+
+def suffix(vector: Any) -> str:
+    """Return the name by which LLVM's overloaded intrinsics know an IR vector type."""
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def spread(builder: Any, scalar: Any, lanes: int) -> Any:
+    """Emit a vector of `lanes` copies of `scalar`."""
+    blank = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
+    first = builder.insert_element(blank, scalar, INT32(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(INT32, lanes), None))
+
+
+def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    """Emit a pointer to an array's element number `offset`."""
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
+def read(builder: Any, pointer: Any, value_type: Any) -> Any:
+    """Emit an unaligned load of a `value_type`."""
+    return builder.load(builder.bitcast(pointer, value_type.as_pointer()), align=1, typ=value_type)
+
+
+def write(builder: Any, pointer: Any, value: Any) -> None:
+    """Emit an unaligned store."""
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+
+def greater(builder: Any, left: Any, right: Any) -> Any:
+    """Emit the larger operand, or `right` if either is NaN, which is one x86 instruction."""
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+def _lesser(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+def _common(left: Any, right: Any) -> Any:
+    return right if isinstance(right, Vector) else left
+
+
+def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """Emit both operands as their common type."""
+    common = _common(*signature.args)
+    if not isinstance(common, Vector):
+        pairs = zip(values, signature.args, strict=True)
+        return [context.cast(builder, value, given, common) for value, given in pairs]
+    return [
+        value
+        if given == common
+        else spread(builder, context.cast(builder, value, given, common.dtype), common.lanes)
+        for value, given in zip(values, signature.args, strict=True)
+    ]
+
+
+def _define_operator(function: Any, opcode: str) -> None:
+    def typer(left: Any, right: Any) -> Any:
+        common = _common(left, right)
+        fits = all(side == common or isinstance(side, types.Number) for side in (left, right))
+        return common if isinstance(common, Vector) and fits else None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, opcode)(*_operands(context, builder, signature, values))
+
+    type_callable(function)(lambda _: typer)
+    for pair in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+        lower_builtin(function, *pair)(emit)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+
+
+def _pairwise(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """Declare a function of two scalars or vectors."""
+
+    def typer(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return combine(builder, *_operands(context, builder, signature, values))
+
+        return _common(left, right)(left, right), emit
+
+    return intrinsic(typer)
+
+
+def _llvm_function(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *operands: Any) -> Any:
+        kind = operands[0].type
+        overload = suffix(kind) if isinstance(kind, ir.VectorType) else kind.intrinsic_name
+        return call(builder, f"llvm.{name}.{overload}", kind, *operands)
+
+    return emit
+
+
+def _lanewise(name: str) -> Any:
+    """Declare a function of one scalar or vector."""
+
+    def typer(_: Any, value: Any) -> Any:
+        return value(value), lambda _, builder, __, values: _llvm_function(name)(builder, *values)
+
+    return intrinsic(typer)
+
+
+def _across_lanes(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """Declare a function that folds a vector to one number, by halves."""
+
+    def typer(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value = values[0]
+            while (half := value.type.count // 2) > 0:
+                low, high = (
+                    builder.shuffle_vector(value, value, ir.VectorType(INT32, half)(list(lanes)))
+                    for lanes in (range(half), range(half, 2 * half))
+                )
+                value = combine(builder, low, high)
+            return builder.extract_element(value, INT32(0))
+
+        return vector.dtype(vector), emit
+
+    return intrinsic(typer)
+
+
+maximum = _pairwise(greater)
+minimum = _pairwise(_lesser)
+power = _pairwise(_llvm_function("pow"))
+magnitude = _lanewise("fabs")
+rounded = _lanewise("rint")
+lane_sum = _across_lanes(lambda builder, low, high: builder.fadd(low, high))
+lane_max = _across_lanes(greater)
+
+
+@instruction
+def copies(_: Any, value: Any) -> Any:
+    """Return a vector with `value` in each lane."""
+    return Vector(value, LANES)(value), lambda _, builder, __, args: spread(builder, *args, LANES)
+
+
+@instruction
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """Return the `LANES` elements from `offset` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = address(context, builder, array, *values)
+        return read(builder, pointer, context.get_value_type(signature.return_type))
+
+    return Vector(array.dtype, LANES)(array, types.intp), emit
+
+
+@instruction
+def load_first(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Like `load`, but touch at most `count` elements; the other lanes are zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        pointer = address(context, builder, array, *values[:2])
+        limit = spread(builder, builder.trunc(values[2], INT32), LANES)
+        mask = builder.icmp_signed("<", limit.type(list(range(LANES))), limit)
+        operands = builder.bitcast(pointer, vector.as_pointer()), INT32(1), mask, vector(None)
+        return call(builder, f"llvm.masked.load.{suffix(vector)}.p0", vector, *operands)
+
+    return Vector(array.dtype, LANES)(array, types.intp, types.intp), emit
+
+
+@instruction
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector to the elements from `offset` on."""
+    if vector.dtype != array.dtype:
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        write(builder, address(context, builder, array, *values[:2]), values[2])
+
+    return types.void(array, types.intp, vector), emit
+
+
+@instruction
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """Convert floats to another float type, or whole floats to integers, keeping the low bits."""
+    source, target = vector.dtype, dtype.dtype
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = context.get_value_type(signature.return_type)
+        if isinstance(target, types.Integer):
+            return builder.trunc(builder.fptosi(values[0], ir.VectorType(INT32, LANES)), result)
+        if source == target:
+            return values[0]
+        return (builder.fpext if source < target else builder.fptrunc)(values[0], result)
+
+    return Vector(target, vector.lanes)(vector, dtype), emit
+
+
+@instruction
+def not_above(_: Any, left: Any, right: Any) -> Any:
+    """Return a bit for each lane, set unless `left > right`. So NaN sets it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        mask = builder.fcmp_unordered("<=", *_operands(context, builder, signature, values))
+        return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
+
+    return types.int64(left, right), emit
+
+
+@instruction
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """Return the position of the lowest set bit of a non-zero integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+@instruction
+def count_bits(_: Any, bits: Any) -> Any:
+    """Return the number of set bits."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@instruction
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring an element into the cache. Any offset is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = builder.bitcast(address(context, builder, array, *values), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
+
+    return types.void(array, types.intp), emit

@@ -1,0 +1,108 @@
+"""Threads for the kernels of one call."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import cached_property
+from itertools import pairwise
+from typing import Self, TypeVar
+
+import numpy as np
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Handing work to a thread takes about 50 microseconds; a task should be worth several times that.
+SHORTEST_TASK_NS = 250_000
+# Enough tasks that uneven ones even out, and that a progress bar moves.
+TASKS_PER_THREAD = 12
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """Return how many workers `n_jobs` means: None is every core that the process may use."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    from joblib import cpu_count
+
+    cores = cpu_count()
+    if n_jobs is not None:
+        return max(cores + 1 + n_jobs, 1)
+    # joblib tells each of its workers its share of the cores through this variable.
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, max(int(limit), 1)) if limit.isdigit() else cores
+
+
+def even_slices(n_items: int, n_slices: int) -> list[slice]:
+    """Cut `range(n_items)` into slices whose lengths differ by at most one."""
+    edges = [n_items * part // n_slices for part in range(n_slices + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
+
+
+class Workers:
+    """A pool that starts only if a job is worth it, and ends with its `with` block.
+
+    The calling thread only waits, so it sees Ctrl-C at once. It then raises `stop`, which long
+    kernels poll. No thread outlives a call, which keeps `fork` safe.
+    """
+
+    def __init__(
+        self, n_jobs: int | None = 1, progress: Callable[[float], object] | None = None
+    ) -> None:
+        self.stop = np.zeros(1, np.uint8)
+        self._n_jobs = n_jobs
+        self._progress = progress
+        self._pool: ThreadPoolExecutor | None = None
+
+    @cached_property
+    def count(self) -> int:
+        """The number of threads."""
+        return count_workers(self._n_jobs)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool is not None:
+            self.stop[0] = 1
+            self._pool.shutdown(cancel_futures=True)
+
+    def split(
+        self, n_items: int, item_ns: float, *, fewest: int = 1, most: int = 2**62
+    ) -> list[slice]:
+        """Cut items that take about `item_ns` each into tasks of `fewest` to `most` items."""
+        n_tasks = min(int(n_items * item_ns / SHORTEST_TASK_NS), n_items // fewest)
+        if n_tasks > 1:
+            n_tasks = min(n_tasks, self.count * TASKS_PER_THREAD)
+        n_tasks = max(n_tasks, -(-n_items // most), 1)
+        if n_tasks > 1:
+            n_tasks = min(n_tasks + -n_tasks % self.count, n_items)
+        return even_slices(n_items, n_tasks)
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], *, report: bool = False
+    ) -> list[Result]:
+        """Return `function(task)` for each task. With `report`, they count as one whole search."""
+
+        def run(task: Task) -> Result:
+            result = function(task)
+            if report and self._progress is not None:
+                self._progress(1 / len(tasks))
+            return result
+
+        if len(tasks) <= 1:
+            return [run(task) for task in tasks]
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(self.count, "mrknn")
+        results: dict[int, Result] = {}
+        queue = enumerate(tasks)
+
+        def drain() -> None:
+            for number, task in queue:
+                if self.stop[0]:
+                    return
+                results[number] = run(task)
+
+        threads = [self._pool.submit(drain) for _ in range(min(self.count, len(tasks)))]
+        for thread in wait(threads, return_when=FIRST_EXCEPTION).done:
+            thread.result()
+        return [results[number] for number in range(len(tasks))]
