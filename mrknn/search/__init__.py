@@ -11,8 +11,8 @@ A result therefore depends on the rows, the query and the metric alone, and `cho
 pick whichever index is fastest. Nothing here imports scikit-learn.
 """
 
-from mrknn.search.choice import Method
 from mrknn.search.index import Index, Rows
+from mrknn.search.method import Method
 from mrknn.search.metrics import Metric
 from mrknn.search.workers import Workers
 

@@ -187,3 +187,40 @@ class Cosine(NamedTuple):
             units = binary_unit(row), binary_unit(query)
             dot, row_square, query_square = _products(row, query, units[0], units[1])
         return cosine_of(dot, row_square, query_square)
+
+
+class Haversine(NamedTuple):
+    """The angle between two (latitude, longitude) points on a sphere, all in radians."""
+
+    def accumulate(self, total: Any, difference: Any) -> Any:
+        return total
+
+    def limit(self, bound: float) -> float:
+        return np.inf
+
+    def distance(self, total: float, row: Point, query: Point) -> float:
+        north = math.sin(0.5 * (row[0] - query[0]))
+        east = math.sin(0.5 * (row[1] - query[1]))
+        square = north * north + math.cos(query[0]) * math.cos(np.float64(row[0])) * east * east
+        return 2 * math.asin(math.sqrt(min(max(square, 0.0), 1.0)))
+
+
+class NanEuclidean(NamedTuple):
+    """Euclidean over the features that both points have, scaled up for the rest; NaN if none."""
+
+    def accumulate(self, total: Any, difference: Any) -> Any:
+        return total + maximum(difference * difference, 0.0)
+
+    def limit(self, bound: float) -> float:
+        return _squared_limit(bound)
+
+    def distance(self, total: float, row: Point, query: Point) -> float:
+        n_shared = 0
+        for feature in range(len(query)):
+            n_shared += not math.isnan(row[feature] - query[feature])
+        if n_shared == 0:
+            return np.nan
+        unit = 1.0
+        if total <= TINY_TOTAL:
+            unit, total = _rescaled(self, row, query)
+        return unit * math.sqrt(total * (len(query) / n_shared))

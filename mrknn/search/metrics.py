@@ -22,6 +22,8 @@ FORMULAS = {
     "chebyshev": distances.Chebyshev,
     "minkowski": distances.Minkowski,
     "cosine": distances.Cosine,
+    "haversine": distances.Haversine,
+    "nan_euclidean": distances.NanEuclidean,
 }
 
 
@@ -53,4 +55,4 @@ class Metric:
     @property
     def allows_nan(self) -> bool:
         """Whether NaN stands for a missing value."""
-        return False
+        return self.name == "nan_euclidean"

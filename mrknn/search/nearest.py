@@ -66,7 +66,8 @@ def _sift(
     """Replace the worst entry of the heap in a list's last `size` slots."""
     root = len(rows) - 1
     hole = 0
-    while (child := 2 * hole + 1) < size:
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
         at = root - child
         if child + 1 < size and precedes(distances[at], rows[at], distances[at - 1], rows[at - 1]):
             child += 1

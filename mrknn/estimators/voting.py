@@ -1,0 +1,162 @@
+"""The one voting path. Votes accumulate along each neighbour list, so every K costs one step."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrknn.estimators.weighting import ZERO_WEIGHTS, Span, Weights, weigh
+from mrknn.search import Workers
+from mrknn.search.compiling import frozen, inlined, kernel
+from mrknn.search.simd import prefetch
+
+VOTE_NS = 4
+PREFETCH_QUERIES = 4
+# Totals this close may round to one probability.
+NEAR_TIE = 1 - 1e-15
+
+
+class Votes(NamedTuple):
+    """The outcome for each query and K.
+
+    Attributes
+    ----------
+    winners : ndarray of shape (n_queries, n_ks)
+        Class numbers: the first class with the largest share.
+    shares : ndarray of shape (n_queries, n_ks, n_classes)
+        Probabilities. The last axis is empty unless they were asked for.
+    """
+
+    winners: NDArray[np.int32]
+    shares: NDArray[np.float64]
+
+
+class _Ballots(NamedTuple):
+    """What `_tally` counts. Empty `weights` are all 1; empty `codes` are read from the ids."""
+
+    ids: NDArray[np.int64]
+    weights: NDArray[np.float64]
+    codes: NDArray[np.int32]
+    class_weights: NDArray[np.float64]
+
+
+@inlined
+def _first_largest_share(totals: NDArray[np.float64], weight_sum: float, voted: NDArray) -> int:
+    winner = voted[0]
+    for code in voted:
+        share, best = totals[code] / weight_sum, totals[winner] / weight_sum
+        if share > best or (share == best and code < winner):
+            winner = code
+    return winner
+
+
+@kernel
+def _tally(
+    ballots: _Ballots,
+    span: tuple[int, int, int],
+    votes: Votes,
+    totals: NDArray[np.float64],
+    voted: NDArray[np.int32],
+) -> bool:
+    """Fill the votes for K from `first_k` to `last_k`, from column `first_column` on.
+
+    `totals` starts and ends as zeros. Returns False if some query's weights sum to zero.
+    """
+    ids, weights, codes, class_weights = ballots
+    first_k, last_k, first_column = span
+    for query in range(len(ids)):
+        ahead = min(query + PREFETCH_QUERIES, len(ids) - 1)
+        for rank in range(last_k):
+            prefetch(codes, ids[ahead, rank])
+            row = ids[query, rank]
+            voted[rank] = codes[row] if len(codes) else row % len(totals)
+        leader, lead, runner_up, weight_sum, whole = 0, 0.0, 0.0, 0.0, True
+        for rank in range(last_k):
+            code = voted[rank]
+            weight = class_weights[code] * (weights[query, rank] if len(weights) else 1.0)
+            total = totals[code] + weight
+            totals[code] = total
+            weight_sum += weight
+            whole &= weight == 1
+            if weight < 0:
+                runner_up = np.inf
+            elif code != leader:
+                runner_up = max(runner_up, min(total, lead))
+            overtakes = (total > lead) | ((total == lead) & (code < leader))
+            leader = code if overtakes else leader
+            lead = max(lead, total)
+            if rank + 1 < first_k:
+                continue
+            if weight_sum == 0:
+                return False
+            column = first_column + rank + 1 - first_k
+            votes.winners[query, column] = leader
+            if not whole and runner_up >= lead * NEAR_TIE:
+                winner = _first_largest_share(totals, weight_sum, voted[: rank + 1])
+                votes.winners[query, column] = winner
+            for other in range(votes.shares.shape[2]):
+                votes.shares[query, column, other] = totals[other] / weight_sum
+        for rank in range(last_k):
+            totals[voted[rank]] = 0
+    return True
+
+
+_NO_WEIGHTS = frozen(np.empty((0, 0)))
+_NO_CODES = frozen(np.empty(0, np.int32))
+
+
+@dataclass(frozen=True)
+class Electorate:
+    """Who votes for what.
+
+    Attributes
+    ----------
+    codes : ndarray of shape (n_rows,) or None
+        Each training row's class number. None if a row's class is its id modulo `n_classes`.
+    n_classes : int
+    class_weights : ndarray of shape (n_classes,) or None
+    """
+
+    codes: NDArray[np.int32] | None
+    n_classes: int
+    class_weights: NDArray[np.float64] | None = None
+
+    def vote(
+        self,
+        distances: NDArray[np.float64],
+        ids: NDArray[np.int64],
+        weights: Weights = "uniform",
+        *,
+        first_k: int = 1,
+        shares: bool = False,
+        n_jobs: int | None = None,
+    ) -> Votes:
+        """Return the votes for each K from `first_k` to the length of the neighbour lists."""
+        shape = len(ids), ids.shape[1] - first_k + 1
+        votes = Votes(np.empty(shape, np.int32), np.empty((*shape, self.n_classes * shares)))
+        with Workers(n_jobs) as workers:
+            for span in weigh(weights, distances, first_k):
+                self._count(frozen(ids), span, span.first_k - first_k, votes, workers)
+        return votes
+
+    def _count(
+        self, ids: NDArray[np.int64], span: Span, first_column: int, votes: Votes, workers: Workers
+    ) -> None:
+        weights = _NO_WEIGHTS if span.weights is None else frozen(span.weights)
+        codes = _NO_CODES if self.codes is None else frozen(self.codes)
+        class_weights = frozen(
+            np.ones(self.n_classes) if self.class_weights is None else self.class_weights
+        )
+
+        def count(block: slice) -> bool:
+            return _tally(
+                _Ballots(ids[block], weights[block], codes, class_weights),
+                (span.first_k, span.last_k, first_column),
+                Votes(votes.winners[block], votes.shares[block]),
+                np.zeros(self.n_classes),
+                np.empty(span.last_k, np.int32),
+            )
+
+        if not all(workers.map(count, workers.split(len(ids), span.last_k * VOTE_NS))):
+            raise ValueError(ZERO_WEIGHTS)
