@@ -3,9 +3,9 @@
 from importlib import import_module
 from typing import Any
 
-from mrknn.backends.base import Backend
+from mrknn.backends.base import Backend, BackendError
 
-__all__ = ["Backend", "ThreadingBackend"]
+__all__ = ["Backend", "BackendError", "ThreadingBackend"]
 
 _HOMES = {
     "ThreadingBackend": "mrknn.backends.threads",

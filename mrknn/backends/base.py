@@ -1,10 +1,15 @@
 """The backend interface."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mrknn.mapreduce import Job, Neighbors
+
+
+class BackendError(RuntimeError):
+    """A backend could not start or finish a job. The message names the cause."""
 
 
 class Backend(ABC):
@@ -25,6 +30,14 @@ class Backend(ABC):
     @abstractmethod
     def run(self, job: "Job") -> "Neighbors":
         """Return the merge of the job's map over every partition. The engine checks it."""
+
+    def apply(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        """Return `function(item)` for each item, in order. A cluster runs one task for each.
+
+        The function must be importable, and items and results picklable. An exception that it
+        raises is raised here.
+        """
+        return [function(item) for item in items]
 
     def close(self) -> None:  # noqa: B027
         """Release whatever is kept between jobs. The backend can still be used afterwards."""
