@@ -6,6 +6,8 @@ same names, so that each kernel is compiled for the formula it is given:
 - `accumulate` adds one feature's difference to a running total, for scalars and vectors alike.
 - `limit` gives a total that no row within a distance can exceed, whatever the rounding.
 - `distance` turns a row's total into the distance that is returned.
+
+Those that the scan can serve also have `chord` (see `embedding`).
 """
 
 import math
@@ -53,6 +55,11 @@ def distance(formula: Any, total: float, row: Point, query: Point) -> Any:
     """Return the distance of a row whose differences, first to last, accumulate to `total`."""
 
 
+@_by_formula
+def chord(formula: Any, bound: float) -> Any:
+    """Return how far apart the embedded points of two rows at distance `bound` are."""
+
+
 @inlined
 def measure(formula: Any, row: Point, query: Point) -> float:
     """Return the distance between a row and a query."""
@@ -93,6 +100,9 @@ class Euclidean(NamedTuple):
             return math.sqrt(total)
         unit, total = _rescaled(self, row, query)
         return unit * math.sqrt(total)
+
+    def chord(self, bound: float) -> float:
+        return bound
 
 
 class Manhattan(NamedTuple):
@@ -188,6 +198,9 @@ class Cosine(NamedTuple):
             dot, row_square, query_square = _products(row, query, units[0], units[1])
         return cosine_of(dot, row_square, query_square)
 
+    def chord(self, bound: float) -> float:
+        return math.sqrt(2 * bound)
+
 
 class Haversine(NamedTuple):
     """The angle between two (latitude, longitude) points on a sphere, all in radians."""
@@ -203,6 +216,9 @@ class Haversine(NamedTuple):
         east = math.sin(0.5 * (row[1] - query[1]))
         square = north * north + math.cos(query[0]) * math.cos(np.float64(row[0])) * east * east
         return 2 * math.asin(math.sqrt(min(max(square, 0.0), 1.0)))
+
+    def chord(self, bound: float) -> float:
+        return 2 * math.sin(bound / 2)
 
 
 class NanEuclidean(NamedTuple):

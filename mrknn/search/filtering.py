@@ -1,0 +1,137 @@
+"""Scan one cell for some queries: quantise them, score its rows, and shortlist those that pass."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrknn.search.cells import Cells, aligned
+from mrknn.search.compiling import inlined
+from mrknn.search.quantising import distance_range, quantise, threshold
+from mrknn.search.shortlist import Judge, Shortlists, add, settle
+from mrknn.search.simd import LANES, copies, lane_max, load, lowest_bit, not_above, store
+from mrknn.search.tile import (
+    CODE_LIMIT,
+    PANEL_ROWS,
+    SMALL_TILE_QUERIES,
+    TILE_QUERIES,
+    Tile,
+    score_panel,
+)
+
+# A strip of a cell stays in cache while every tile of queries passes over it.
+STRIP_BYTES = 256 * 1024
+STRIP_ROWS = 1024
+PROBE = np.dtype([("square", "f8"), ("true_square", "f8"), ("error", "f8")])
+
+
+class Probes(NamedTuple):
+    """Queries as the cell being scanned sees them."""
+
+    tile: Tile
+    records: NDArray[Any]
+    residuals: NDArray[np.float32]
+
+    @classmethod
+    def empty(cls, n_queries: int, width: int) -> "Probes":
+        """Return room for some queries, and for the unused end of their last tile."""
+        n_slots = n_queries + TILE_QUERIES
+        strip_rows = max(min(STRIP_BYTES // width, STRIP_ROWS) // PANEL_ROWS, 1) * PANEL_ROWS
+        tile = Tile(
+            np.zeros((n_slots, width), np.int8),
+            np.zeros(n_slots, np.float32),
+            np.zeros(n_slots, np.int32),
+            aligned((TILE_QUERIES, strip_rows), np.float32),
+            aligned((TILE_QUERIES, LANES), np.float32),
+        )
+        return cls(tile, np.empty(n_slots, PROBE), aligned((width,), np.float32))
+
+
+@inlined
+def _pick(
+    cells: Cells,
+    cell: Any,
+    strip: tuple[int, int, int],
+    results: tuple[NDArray[np.float32], Any],
+    probe: Any,
+    shortlists: Shortlists,
+    query: int,
+    judge: Judge,
+) -> None:
+    """Shortlist the rows that pass, of a strip given as (position, place in the panels, count)."""
+    position, place, count = strip
+    scores, peaks = results
+    errors, rounding, size = cells.panels.errors, cells.rounding, 1 / cell.unit
+    slope, floor = threshold(probe, shortlists.reaches[query] * cell.unit, cell.radius, rounding)
+    if lane_max(peaks) + slope * cell.error < floor:
+        return
+    # With no bound yet, the best row of each lane goes first, and sets a good one.
+    n_rounds = 1 + (shortlists.reaches[query] == np.inf)
+    for turn in range(n_rounds):
+        for first in range(0, count, LANES):
+            values, slack = load(scores, first), load(errors, place + first)
+            passed = not_above(floor, values + slack * slope)
+            if n_rounds == 2:
+                passed &= not_above(peaks, values) ^ -turn
+            while passed:
+                row = first + lowest_bit(passed)
+                passed &= passed - 1
+                if row >= count:
+                    break
+                score, error = np.float64(scores[row]), np.float64(errors[place + row])
+                least, most = distance_range(probe, score, error, rounding)
+                if add(shortlists, query, cells.order[position + row], least * size, most * size):
+                    settle(shortlists, query, judge, shortlists.candidates.shape[1] * 3 // 4)
+                reach = shortlists.reaches[query] * cell.unit
+                slope, floor = threshold(probe, reach, cell.radius, rounding)
+                passed &= not_above(floor, values + slack * slope)
+
+
+@inlined
+def scan_cell(
+    cells: Cells,
+    leaf: int,
+    points: NDArray[np.float64],
+    active: NDArray[np.int32],
+    probes: Probes,
+    shortlists: Shortlists,
+    judge: Judge,
+) -> None:
+    """Scan a leaf for the queries in `active`."""
+    node, tile = cells.nodes[leaf], probes.tile
+    cell, centre = cells.records[cells.numbers[leaf]], cells.centres[cells.numbers[leaf]]
+    for slot in range(len(active)):
+        near = quantise(points[active[slot]], centre, cell.unit, tile.codes[slot], probes.residuals)
+        tile.factors[slot], tile.offsets[slot] = 2 * near.scale, -CODE_LIMIT * near.code_sum
+        probe = probes.records[slot]
+        probe.square, probe.true_square, probe.error = near.square, near.true_square, near.error
+    n_rows = node.end - node.start
+    if node.identical:
+        n_rows = min(n_rows, shortlists.k)
+    for first in range(0, n_rows, tile.scores.shape[1]):
+        count = min(n_rows - first, tile.scores.shape[1])
+        place = cell.first_panel * PANEL_ROWS + first
+        slot = 0
+        while slot < len(active):
+            is_full = len(active) - slot > TILE_QUERIES - SMALL_TILE_QUERIES
+            size = min(TILE_QUERIES if is_full else SMALL_TILE_QUERIES, len(active) - slot)
+            for member in range(TILE_QUERIES):
+                store(tile.peaks, member * LANES, copies(np.float32(-np.inf)))
+            for column in range(0, count, PANEL_ROWS):
+                panel = (place + column) // PANEL_ROWS
+                if is_full:
+                    score_panel(TILE_QUERIES, cells.panels, panel, tile, slot, column)
+                else:
+                    score_panel(SMALL_TILE_QUERIES, cells.panels, panel, tile, slot, column)
+            for member in range(size):
+                _pick(
+                    cells,
+                    cell,
+                    (node.start + first, place, count),
+                    (tile.scores[member], load(tile.peaks, member * LANES)),
+                    probes.records[slot + member],
+                    shortlists,
+                    np.int64(active[slot + member]),
+                    judge,
+                )
+            slot += size

@@ -1,0 +1,105 @@
+"""A kd-tree's nodes, and sending rows or queries down to its leaves."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrknn.search.compiling import frozen, kernel
+from mrknn.search.workers import Workers
+
+# A node holds the rows at positions `start` to `end`. Its children are `child` and `child + 1`,
+# which come after it; a leaf's `child` is 0. Values of `feature` below `plane` are on the left and
+# the others on the right, unless `plane` is NaN. An `identical` leaf holds copies of one row.
+NODE = np.dtype(
+    [
+        ("plane", np.float64),
+        ("feature", np.uint32),
+        ("child", np.uint32),
+        ("parent", np.uint32),
+        ("start", np.int32),
+        ("end", np.int32),
+        ("depth", np.uint8),
+        ("identical", np.bool_),
+    ],
+    align=True,
+)
+Nodes: TypeAlias = NDArray[Any]
+
+# Points descend this many at a time, so that their chains of loads overlap.
+ABREAST = 16
+ROUTE_NS = 12
+
+
+@kernel
+def _route(points: NDArray[Any], nodes: Nodes, homes: NDArray[np.uint32]) -> None:
+    for first in range(0, len(points), ABREAST):
+        group = range(np.uint64(first), np.uint64(min(first + ABREAST, len(points))))
+        for point in group:
+            homes[point] = 0
+        moving = True
+        while moving:
+            moving = False
+            for point in group:
+                node = nodes[homes[point]]
+                below = points[point, node.feature] < node.plane
+                # At a leaf this gives 0 or 1, and only the root's children are that low.
+                homes[point] = max(homes[point], (node.child + 1 - below) * (node.child != 0))
+                moving |= node.child != 0
+
+
+@kernel
+def _count(homes: NDArray[np.uint32], counts: NDArray[np.int64]) -> None:
+    for home in homes:
+        counts[home] += 1
+
+
+@kernel
+def _scatter(
+    homes: NDArray[np.uint32], first_row: int, places: NDArray[np.int64], order: NDArray[np.int32]
+) -> None:
+    for row in range(len(homes)):
+        place = places[homes[row]]
+        order[np.uint64(place)] = first_row + row
+        places[homes[row]] = place + 1
+
+
+def group_by_leaf(
+    rows: NDArray[Any], nodes: Nodes, leaves: NDArray[np.int64], workers: Workers
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Return row numbers, stably sorted by their place in `leaves`, and where each leaf's begin."""
+    runs = workers.split(len(rows), ROUTE_NS)
+    homes = np.empty(len(rows), np.uint32)
+    counts = np.zeros((len(runs), len(nodes)), np.int64)
+
+    def route(task: int) -> None:
+        _route(rows[runs[task]], nodes, homes[runs[task]])
+        _count(homes[runs[task]], counts[task])
+
+    workers.map(route, range(len(runs)))
+    sizes = counts[:, leaves].T
+    ends = sizes.cumsum().reshape(sizes.shape)
+    counts[:, leaves] = (ends - sizes).T
+    order = np.empty(len(rows), np.int32)
+    workers.map(
+        lambda task: _scatter(homes[runs[task]], runs[task].start, counts[task], order),
+        range(len(runs)),
+    )
+    return order, np.append(0, ends[:, -1])
+
+
+def sort_by_leaf(
+    points: NDArray[Any], nodes: Nodes, workers: Workers
+) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+    """Return point numbers in their leaves' order, left to right, and each point's leaf."""
+    homes = np.empty(len(points), np.uint32)
+    keys = np.arange(len(points))
+
+    def route(run: slice) -> None:
+        _route(points[run], nodes, homes[run])
+        keys[run] |= nodes["start"][homes[run]].astype(np.int64) << 32
+
+    workers.map(route, workers.split(len(points), 2 * ROUTE_NS))
+    keys.sort()
+    keys &= 2**32 - 1
+    return frozen(keys), frozen(homes)

@@ -1,0 +1,190 @@
+"""The scan: filter rows in 8-bit integers, and measure only the few that might be neighbours.
+
+Rows lie in the cells of a kd-tree (`cells`). Queries are sorted by cell and travel in groups: a
+group scans its own cell, then climbs to the root, entering each sibling and joining the groups
+that it meets. At every node, queries that are too far from the box drop out. So one structure
+prunes where the data allows it, and otherwise scans at the multiplier's pace (`filtering`).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrknn.search.cells import Cells, aligned, build_cells
+from mrknn.search.compiling import inlined, kernel
+from mrknn.search.distances import SLACK, TINY_TOTAL
+from mrknn.search.embedding import embed, margin_of
+from mrknn.search.filtering import Probes, scan_cell
+from mrknn.search.index import Index, search_exhaustively
+from mrknn.search.metrics import Metric
+from mrknn.search.nearest import Lists, clear, finish
+from mrknn.search.routing import sort_by_leaf
+from mrknn.search.shortlist import CANDIDATE, Judge, Shortlists, room_for, settle
+from mrknn.search.simd import LANES, copies, lane_sum, load, maximum, minimum
+from mrknn.search.splitting import MAX_DEPTH, Tree, grow_tree
+from mrknn.search.values import as_queries, own_rows
+from mrknn.search.workers import Workers
+
+# Boxes prune less as features grow, while entering a cell costs more, so wider rows get larger cells.
+CELL_ROWS = 1024
+WIDE_CELL_ROWS = 4096
+WIDE_FEATURES = 96
+# What a block of queries may keep in cache.
+BLOCK_BYTES = 4 * 2**20
+PAIR_NS = 0.03
+VALUE_NS = 0.003
+
+
+class _Walk(NamedTuple):
+    """A block of queries on their way through the tree."""
+
+    points: NDArray[np.float64]  # padded to whole vectors
+    homes: NDArray[np.uint32]
+    # For each depth, the queries that entered the node being visited there, and their number.
+    active: NDArray[np.int32]
+    n_active: NDArray[np.int64]
+    stack: NDArray[np.int64]
+    # Only the cells that start at these positions are scanned.
+    first_row: int
+    last_row: int
+    stop: NDArray[np.uint8]
+
+
+@inlined
+def _enter(cells: Cells, at: int, walk: _Walk, reaches: NDArray[np.float64]) -> int:
+    """Keep the parent's active queries that are within reach of a node's box, and count them."""
+    box, depth, width = cells.boxes[at], cells.nodes[at].depth, walk.points.shape[1]
+    entered, count = walk.active[depth + 1], 0
+    for query in walk.active[depth, : walk.n_active[depth]]:
+        squares = copies(0.0)
+        for first in range(0, width, LANES):
+            values = load(walk.points, query * width + first)
+            gaps = minimum(maximum(values, load(box, first)), load(box, width + first)) - values
+            squares = squares + gaps * gaps
+        entered[count] = query
+        count += lane_sum(squares) <= reaches[query] * reaches[query] * SLACK + TINY_TOTAL
+    walk.n_active[depth + 1] = count
+    return count
+
+
+@inlined
+def _visit(
+    cells: Cells, top: int, walk: _Walk, probes: Probes, shortlists: Shortlists, judge: Judge
+) -> None:
+    """Search the subtree under `top` for the queries that are active at its depth."""
+    stack = walk.stack
+    stack[0], height = top, 1
+    while height and not walk.stop[0]:
+        height -= 1
+        at = stack[height]
+        node = cells.nodes[at]
+        if node.end <= walk.first_row or node.start >= walk.last_row:
+            continue
+        active = walk.active[node.depth + 1, : _enter(cells, at, walk, shortlists.reaches)]
+        if len(active) and node.child:
+            below = walk.points[active[len(active) // 2], node.feature] < node.plane
+            stack[height], stack[height + 1] = node.child + below, node.child + 1 - below
+            height += 2
+        elif len(active) and node.start >= walk.first_row:
+            scan_cell(cells, at, walk.points, active, probes, shortlists, judge)
+
+
+@kernel
+def _scan(cells: Cells, walk: _Walk, probes: Probes, shortlists: Shortlists, judge: Judge) -> None:
+    nodes, homes, n_queries = cells.nodes, walk.homes, len(walk.homes)
+    for query in range(n_queries):
+        clear(judge.lists, query)
+    # The queries from `first` to `last` have searched all of the node `done`.
+    last = 0
+    while last < n_queries:
+        first = last
+        done = target = np.int64(homes[first])
+        while last < n_queries and homes[last] == done:
+            last += 1
+        while True:
+            depth = nodes[target].depth
+            walk.n_active[depth] = last - first
+            for query in range(first, last):
+                walk.active[depth, query - first] = query
+            _visit(cells, target, walk, probes, shortlists, judge)
+            if target != done:
+                done = np.int64(nodes[done].parent)
+                # Later queries under this node have yet to catch up, and will bring these along.
+                if last < n_queries and nodes[homes[last]].start < nodes[done].end:
+                    break
+                while first > 0 and nodes[homes[first - 1]].start >= nodes[done].start:
+                    first -= 1
+            if done == 0:
+                break
+            target = 2 * np.int64(nodes[nodes[done].parent].child) + 1 - done
+    for query in range(0 if walk.stop[0] else n_queries):
+        settle(shortlists, query, judge, np.int64(0))
+        finish(judge.lists, query)
+
+
+def _confirm_identical(tree: Tree, rows: NDArray[Any]) -> None:
+    """Unmark the leaves whose points are identical although their rows are not."""
+    nodes = tree.nodes
+    for leaf in np.flatnonzero(nodes["identical"]):
+        members = rows[tree.order[nodes["start"][leaf] : nodes["end"][leaf]]]
+        nodes["identical"][leaf] = (members == members[0]).all()
+
+
+class ScanIndex(Index):
+    """Rows in their own order, and cells of their quantised points."""
+
+    def __init__(self, rows: NDArray[Any], metric: Metric, workers: Workers) -> None:
+        self._rows = own_rows(rows, workers)
+        self.n_rows, n_features = rows.shape
+        self._metric = metric
+        points = embed(metric.name, self._rows, workers, are_queries=False)
+        cell_rows = CELL_ROWS if n_features < WIDE_FEATURES else WIDE_CELL_ROWS
+        tree = grow_tree(points, cell_rows * 3 // 2, cell_rows, workers)
+        if points is not self._rows:
+            _confirm_identical(tree, self._rows)
+        self._cells = build_cells(points, tree, workers)
+
+    def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
+        queries, cells = as_queries(queries), self._cells
+        points = embed(self._metric.name, queries, workers, are_queries=True)
+        order, homes = sort_by_leaf(points, cells.nodes, workers)
+        width, margin = cells.boxes.shape[2], margin_of(self._metric.name, queries.shape[1])
+
+        def scan(block: slice, run: slice, lists: Lists) -> None:
+            numbers = order[block]
+            padded = aligned((len(numbers), width), np.float64)
+            padded[:, : points.shape[1]], padded[:, points.shape[1] :] = points[numbers], 0
+            active = np.empty((MAX_DEPTH + 2, len(numbers)), np.int32)
+            n_active, stack = np.empty((2, MAX_DEPTH + 2), np.int64)
+            _scan(
+                cells,
+                _Walk(
+                    padded,
+                    homes[numbers],
+                    active,
+                    n_active,
+                    stack,
+                    run.start,
+                    run.stop,
+                    workers.stop,
+                ),
+                Probes.empty(len(numbers), width),
+                Shortlists.empty(len(numbers), k, margin),
+                Judge(self._metric.formula, self._rows, queries, numbers, lists),
+            )
+
+        query_bytes = 9 * width + room_for(k) * CANDIDATE.itemsize
+        found = search_exhaustively(
+            scan,
+            (len(queries), self.n_rows, k),
+            PAIR_NS + VALUE_NS * width,
+            workers,
+            most_queries=max(BLOCK_BYTES // query_bytes, 24),
+        )
+        lists = Lists.allocate(len(queries), k)
+        lists.distances[order], lists.rows[order] = found
+        return lists
+
+    def rows(self, start: int, stop: int) -> NDArray[Any]:
+        return self._rows[start:stop]
