@@ -1,0 +1,89 @@
+"""Time contenders in turns, and report figures against their targets."""
+
+import gc
+import math
+import platform
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import llvmlite.binding
+from joblib import cpu_count
+
+# Long enough for a peer's idle OpenMP and BLAS threads to stop spinning.
+PAUSE_SECONDS = 0.15
+FEWEST_TURNS = 2
+MOST_TURNS = 7
+# A contender takes no further turn once it has used this long.
+TURN_BUDGET_SECONDS = 4
+
+
+def seconds_of(run: Callable[[], Any]) -> float:
+    """Time one call."""
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def take_turns(contenders: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
+    """Return each contender's best time. They must have been warmed up."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for turn in range(MOST_TURNS):
+        for name, run in contenders.items():
+            if turn < FEWEST_TURNS or sum(times[name]) < TURN_BUDGET_SECONDS:
+                gc.collect()
+                time.sleep(PAUSE_SECONDS)
+                times[name].append(seconds_of(run))
+    return {name: min(taken) for name, taken in times.items()}
+
+
+def geometric_mean(ratios: Iterable[float]) -> float:
+    """Return the mean that suits ratios."""
+    return statistics.geometric_mean(ratios)
+
+
+def figure(value: float) -> str:
+    """Format a positive number to three significant digits, without an exponent."""
+    return f"{value:,.{max(2 - math.floor(math.log10(value)), 0)}f}"
+
+
+def describe_machine(*packages: str) -> str:
+    """Name the hardware and software that a run used."""
+    versions = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", *packages))
+    cpu = llvmlite.binding.get_host_cpu_name()
+    return f"{cpu_count()} cores ({cpu}), Python {platform.python_version()}, {versions}"
+
+
+class Report:
+    """Prints Markdown tables row by row, and keeps count of the targets missed."""
+
+    def __init__(self) -> None:
+        self.misses: list[str] = []
+
+    def table(self, *headings: str) -> None:
+        """Start a table."""
+        print()
+        self.row(headings)
+        self.row(["---"] * len(headings))
+
+    def row(self, cells: Sequence[object]) -> None:
+        """Print one row."""
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+    def at_least(self, name: str, value: float, target: float) -> None:
+        """Check a figure that should be high."""
+        if value < target:
+            self.misses.append(f"{name} is {value:.3g}, below its target of {target:.3g}")
+
+    def at_most(self, name: str, value: float, target: float) -> None:
+        """Check a figure that should be low."""
+        if value > target:
+            self.misses.append(f"{name} is {value:.3g}, above its limit of {target:.3g}")
+
+    def finish(self) -> None:
+        """Exit, with a failure if any target was missed."""
+        print("\n" + "\n".join(f"MISSED: {miss}" for miss in self.misses or []), end="")
+        print("" if self.misses else "Every target is met.")
+        raise SystemExit(bool(self.misses))

@@ -1,0 +1,140 @@
+"""The ten workloads of the speed suite, and generated ones that need no files."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Points = NDArray[np.float64]
+Draw = Callable[[np.random.Generator, int, int], Points]
+
+
+class Workload(NamedTuple):
+    """Training rows with their labels, and queries."""
+
+    rows: Points
+    labels: NDArray[Any]
+    queries: Points
+
+    @property
+    def shape(self) -> str:
+        """The size, as a table shows it."""
+        return f"{len(self.rows):,} x {self.rows.shape[1]:,}, {len(self.queries):,}"
+
+
+# Each one's file, and whether it is standardised.
+SUITE = {
+    "sfcrime_xy": ("sfcrime_xy", False),
+    "skin": ("skin", False),
+    "sfcrime_xyt": ("sfcrime_xyt", True),
+    "shuttle": ("shuttle", True),
+    "airline": ("airline", True),
+    "kddcup": ("kddcup", True),
+    "covtype": ("covtype", False),
+    "covtype_scaled": ("covtype", True),
+    "gaussian_128": (None, False),
+    "fashion_mnist": ("fashion_mnist", False),
+}
+
+
+def load(name: str, data: Path) -> Workload:
+    """Read a workload of the suite from `data/arrays`."""
+    file, standardised = SUITE[name]
+    if file is None:
+        return generate(gaussian, 100_000, 128, 10_000)
+    with np.load(data / "arrays" / f"{file}.npz") as arrays:
+        rows, queries = (arrays[part].astype(np.float64) for part in ("X_train", "X_test"))
+        labels = arrays["y_train"]
+    if standardised:
+        mean, deviation = rows.mean(axis=0), rows.std(axis=0)
+        deviation[deviation == 0] = np.inf
+        rows, queries = (rows - mean) / deviation, (queries - mean) / deviation
+    return Workload(rows, labels, queries)
+
+
+def gaussian(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
+    """Standard normal: nothing to prune."""
+    return rng.standard_normal((n_points, n_features))
+
+
+def uniform(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
+    """The unit cube."""
+    return rng.random((n_points, n_features))
+
+
+def clustered(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
+    """Sixty blobs of unequal size and spread."""
+    blobs = rng.choice(60, n_points, p=rng.dirichlet(np.ones(60)))
+    points = gaussian(rng, n_points, n_features) * rng.uniform(0.3, 1.5, (60, 1))[blobs]
+    return points + 3 * gaussian(rng, 60, n_features)[blobs]
+
+
+def low_rank(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
+    """Eight hidden factors, mixed into every feature, and a little noise."""
+    points = gaussian(rng, n_points, 8) @ gaussian(rng, 8, n_features)
+    return points + 0.05 * gaussian(rng, n_points, n_features)
+
+
+def embeddings(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
+    """Unit float32 vectors around topics, with a common direction and a decaying spectrum."""
+    spectrum = np.arange(1, n_features + 1) ** -0.5
+    topics = gaussian(rng, 200, n_features)[rng.integers(200, size=n_points)]
+    rotation = np.linalg.qr(gaussian(rng, n_features, n_features))[0]
+    points = ((topics + gaussian(rng, n_points, n_features) + 1) * spectrum) @ rotation
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    return points.astype(np.float32).astype(np.float64)
+
+
+def heavy_tailed(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
+    """Log-normal amounts."""
+    return np.exp(1.5 * gaussian(rng, n_points, n_features))
+
+
+def binary(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
+    """Flags of unequal frequency, so distances tie."""
+    return (uniform(rng, n_points, n_features) < rng.uniform(0.02, 0.5, n_features)) * 1.0
+
+
+def walk(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
+    """A noisy time series."""
+    steps = 0.05 * gaussian(rng, n_points, n_features)
+    return steps.cumsum(axis=0) + 0.3 * gaussian(rng, n_points, n_features)
+
+
+def table(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
+    """A third each of correlated measurements, ratings and flags, standardised."""
+    hidden = gaussian(rng, n_points, 6) @ gaussian(rng, 6, n_features)
+    points = hidden / 2 + gaussian(rng, n_points, n_features)
+    points[:, 1::3] = np.clip(np.rint(points[:, 1::3]), -2, 2)
+    points[:, 2::3] = points[:, 2::3] > 1
+    return (points - points.mean(axis=0)) / points.std(axis=0)
+
+
+def generate(
+    draw: Draw, n_rows: int, n_features: int, n_queries: int, twist: str = "", seed: int = 0
+) -> Workload:
+    """Draw a workload. It can be "sorted" by its first feature, or have "shifted" queries."""
+    rng = np.random.default_rng(seed)
+    points = draw(rng, n_rows + n_queries, n_features)
+    is_query = rng.permutation(len(points)) < n_queries
+    rows, queries = points[~is_query], points[is_query]
+    if twist == "sorted":
+        rows = rows[np.argsort(rows[:, 0])]
+    if twist == "shifted":
+        queries = 1.5 * queries + rows.std(axis=0) * gaussian(rng, 1, n_features)
+    return Workload(rows, rng.integers(3, size=n_rows), queries)
+
+
+GENERATED: dict[str, tuple[Any, ...]] = {
+    "uniform_2": (uniform, 5_000_000, 2, 200_000),
+    "clustered_16": (clustered, 400_000, 16, 20_000),
+    "low_rank_200": (low_rank, 80_000, 200, 5_000),
+    "heavy_tailed_10": (heavy_tailed, 200_000, 10, 20_000),
+    "binary_64": (binary, 100_000, 64, 10_000),
+    "sorted_walk_5": (walk, 1_000_000, 5, 100_000, "sorted"),
+    "shifted_8": (gaussian, 200_000, 8, 20_000, "shifted"),
+    "embeddings_1536": (embeddings, 20_000, 1536, 2_000),
+    "small_table_20": (table, 5_000, 20, 2_000),
+}
