@@ -22,10 +22,11 @@ Predict = Callable[[Array], Array]
 
 
 class Contender(NamedTuple):
-    """How to fit one, and the dtype that it is given before the clock starts."""
+    """How to fit one, the dtype that it is given before the clock starts, and its limit."""
 
     fit: Callable[[Array, Array], Predict]
     dtype: type = np.float64
+    most_features: float = np.inf
 
 
 def _vote(labels: Array, neighbors: Array) -> Array:
@@ -81,7 +82,7 @@ def load_peers() -> dict[str, Contender]:
     peers = {
         "scikit-learn": Contender(_scikit_learn),
         "FAISS": Contender(_faiss, np.float32),
-        "pykdtree": Contender(_pykdtree),
+        "pykdtree": Contender(_pykdtree, most_features=127),
         "cKDTree": Contender(_scipy),
     }
     if find_spec("sklearnex"):

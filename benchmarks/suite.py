@@ -25,9 +25,11 @@ from benchmarks.workloads import GENERATED, SUITE, Workload, generate, load
 from mrknn import MRKNNClassifier
 from tests import reference
 
-# A peer is skipped if a trial on this share of the queries puts it this far behind the best.
+# A peer is skipped if a trial on this share of the queries puts it this many times behind the
+# best, and over this many seconds: shorter trials are too noisy to trust.
 TRIAL_SHARE = 0.02
-HOPELESS = 4
+HOPELESS_RATIO = 3
+HOPELESS_SECONDS = 3
 CHECKED_QUERIES = 20
 AVX2_SETTINGS = {
     "MRKNN_BENCHMARK_AVX2": "1",
@@ -55,13 +57,15 @@ def race(
     workload: Workload, ours: Mapping[str, Contender], peers: Mapping[str, Contender]
 ) -> dict[str, float]:
     """Return the seconds of our contenders, scikit-learn, and the peers that have a chance."""
+    width = workload.rows.shape[1]
+    peers = {name: peer for name, peer in peers.items() if width <= peer.most_features}
     prepared = {name: _prepare(peer, workload) for name, peer in {**ours, **peers}.items()}
-    best = min(prepared[name][1] for name in peers)
+    hopeless = max(HOPELESS_RATIO * min(prepared[name][1] for name in peers), HOPELESS_SECONDS)
     return take_turns(
         {
             name: job
             for name, (job, estimate) in prepared.items()
-            if estimate < HOPELESS * best or name in ("mrknn", "scikit-learn")
+            if estimate < hopeless or name in ("mrknn", "scikit-learn")
         }
     )
 

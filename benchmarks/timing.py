@@ -14,10 +14,10 @@ from joblib import cpu_count
 
 # Long enough for a peer's idle OpenMP and BLAS threads to stop spinning.
 PAUSE_SECONDS = 0.15
-FEWEST_TURNS = 2
+FEWEST_TURNS = 1
 MOST_TURNS = 7
 # A contender takes no further turn once it has used this long.
-TURN_BUDGET_SECONDS = 4
+TURN_BUDGET_SECONDS = 3
 
 
 def seconds_of(run: Callable[[], Any]) -> float:
