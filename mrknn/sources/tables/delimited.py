@@ -1,0 +1,207 @@
+"""Read the cells of a CSV or TSV file with Arrow's streaming reader, keeping line numbers."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from mrknn.sources.tables.cells import Cells, is_blank
+from mrknn.sources.tables.errors import TableError, counted, quoted
+from mrknn.sources.tables.files import File, open_bytes
+
+# Also the longest row. Arrow reads up to 32 blocks ahead.
+BLOCK_BYTES = 2 * 2**20
+FIRST_LINES = 50
+# The comma comes last, since it also stands inside numbers.
+SEPARATORS = "\t;|,"
+OTHER_FORMATS = {
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a workbook or a zip archive. Save the table as CSV",
+    (b"\x1f\x8b",): "gzipped. Give it a name that ends in .gz",
+    (b"PAR1",): "Parquet. Give it a name that ends in .parquet",
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How delimited files are written. What is None is found from each file's first rows."""
+
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: int = 0
+
+
+def read_delimited(file: File, dialect: Dialect) -> Iterator[Cells]:
+    """Yield a file's rows, its header among them, in batches that are never empty."""
+    try:
+        separator, width, n_skipped = _find_shape(file, dialect)
+        yield from _Reader(file, separator, width, n_skipped).read(dialect.encoding)
+    except (UnicodeError, pa.ArrowInvalid) as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            raise _wrong_encoding(file, dialect) from None
+        if "straddl" in str(error):
+            raise TableError(
+                f"{file.name} has a quote that is never closed, or a row of over "
+                f"{BLOCK_BYTES >> 20} MB."
+            ) from None
+        raise
+
+
+def _wrong_encoding(file: File, dialect: Dialect) -> TableError:
+    return TableError(
+        f"{file.name} is not {dialect.encoding} text. Name its encoding with --encoding: "
+        "spreadsheets often save cp1252, or utf-16 as 'Unicode text'."
+    )
+
+
+def _first_lines(file: File, dialect: Dialect) -> list[str]:
+    with open_bytes(file) as stream:
+        start = stream.read(BLOCK_BYTES)
+    for marks, what in OTHER_FORMATS.items():
+        if start.startswith(marks):
+            raise TableError(f"{file.name} is {what}.")
+    text = codecs.getincrementaldecoder(dialect.encoding)().decode(start).removeprefix("\ufeff")
+    if text[:100].count("\0") > len(text[:100]) // 3:
+        raise _wrong_encoding(file, dialect)
+    lines = io.StringIO(text, newline=None).readlines()
+    return lines[:-1] if len(start) == BLOCK_BYTES and len(lines) > 1 else lines
+
+
+def _find_shape(file: File, dialect: Dialect) -> tuple[str, int, int]:
+    """Return a file's separator, its number of columns, and how many lines precede its table."""
+    lines = _first_lines(file, dialect)
+    filled = (at for at in range(dialect.skip, len(lines)) if lines[at].strip(SEPARATORS + " \n"))
+    start = next(filled, None)
+    if start is None:
+        raise TableError(f"{file.name} is empty{' below the skipped lines' * bool(dialect.skip)}.")
+    # Without its quoted text, a row is one line and every separator in it counts.
+    text = re.sub(r'"[^"]*"', '""', "".join(lines[start : start + FIRST_LINES]))
+    separator = dialect.separator or max(
+        SEPARATORS, key=lambda mark: (sum(mark in row for row in text.split("\n")) or mark == ",")
+    )
+    reader = csv.reader(lines[start:], delimiter=separator)
+    widths, line = {}, start + 1
+    try:
+        for row in islice(reader, FIRST_LINES):
+            if "".join(row).strip() or not widths:
+                widths[line] = len(row)
+            line = start + reader.line_num + 1
+    except csv.Error:
+        widths = widths or {line: lines[start].count(separator) + 1}
+    width, n_rows = Counter(widths.values()).most_common(1)[0]
+    if widths[start + 1] != width and n_rows > 1:
+        line = next(line for line in widths if widths[line] == width)
+        raise TableError(
+            f"{file.name}, line {start + 1}: {quoted(lines[start].strip())} has "
+            f"{counted(widths[start + 1], 'field')}, but the rows below have {width}. If the table "
+            f"starts on line {line}, use --skip {line - 1}."
+        )
+    return separator, widths[start + 1], start
+
+
+class _Reader:
+    """One pass over a file. Arrow counts records; this turns its counts into line numbers."""
+
+    def __init__(self, file: File, separator: str, width: int, n_skipped: int) -> None:
+        self._file, self._separator, self._width = file, separator, width
+        self._n_skipped = n_skipped
+        self._n_rows = 0
+        self._n_inner_breaks = 0
+        # For each line of spaces that Arrow dropped, how many rows it had kept by then.
+        self._dropped: list[int] = []
+        self._misfit: pyarrow.csv.InvalidRow | None = None
+
+    def read(self, encoding: str) -> Iterator[Cells]:
+        names = list(map(str, range(self._width)))
+        try:
+            with open_bytes(self._file) as stream:
+                batches = pyarrow.csv.open_csv(
+                    stream,
+                    pyarrow.csv.ReadOptions(
+                        use_threads=False,  # With threads, Arrow does not number its records.
+                        block_size=BLOCK_BYTES,
+                        skip_rows=self._n_skipped,
+                        column_names=names,
+                        encoding=encoding,
+                    ),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=self._separator,
+                        newlines_in_values=True,
+                        ignore_empty_lines=False,
+                        invalid_row_handler=self._meet_misfit,
+                    ),
+                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+                )
+                for batch in batches:
+                    cells = _without_blank_rows(self._numbered(batch.columns))
+                    if len(cells.lines):
+                        yield cells
+        except pa.ArrowInvalid:
+            if (row := self._misfit) is None:
+                raise
+            raise TableError(
+                f"{self._file.name}, line {row.number + self._n_inner_breaks}: {quoted(row.text)} "
+                f"has {counted(row.actual_columns, 'field')}, but the table has {self._width}."
+            ) from None
+
+    def _meet_misfit(self, row: pyarrow.csv.InvalidRow) -> str:
+        if row.text.replace(self._separator, "").strip().strip("\x1a"):
+            self._misfit = row
+            return "error"
+        self._dropped.append(row.number - 1 - self._n_skipped - len(self._dropped))
+        return "skip"
+
+    def _numbered(self, columns: list[pa.Array]) -> Cells:
+        rows = np.arange(self._n_rows, self._n_rows + len(columns[0]))
+        self._n_rows += len(rows)
+        lines = rows + (1 + self._n_skipped + self._n_inner_breaks)
+        if self._dropped:
+            lines += np.searchsorted(self._dropped, rows, side="right")
+        cells = Cells(self._file.name, columns, lines, self._separator)
+        broken = [(column, _count_breaks(column)) for column in filter(_has_breaks, columns)]
+        for _, n_breaks in broken:
+            lines += np.cumsum(n_breaks) - n_breaks
+            self._n_inner_breaks += int(n_breaks.sum())
+        for column, n_breaks in broken:
+            n_separators = pc.count_substring(column, self._separator).to_numpy()
+            # A stray quote swallows whole rows, each with its separators.
+            swallowed = (n_breaks > 0) & (n_separators >= max(self._width - 1, 1))
+            swallowed &= n_separators >= (n_breaks - 1) * (self._width - 1) * 0.9
+            if swallowed.any():
+                row = int(swallowed.argmax())
+                raise TableError(
+                    f"{cells.place(row)}: a quote is not closed, so the next rows run into "
+                    f"{quoted(column[row].as_py())}."
+                )
+        return cells
+
+
+def _has_breaks(column: pa.Array) -> bool:
+    text = column.buffers()[2].to_pybytes()
+    return b"\n" in text or b"\r" in text
+
+
+def _count_breaks(column: pa.Array) -> NDArray[np.int32]:
+    return pc.count_substring_regex(column, r"\r\n?|\n").to_numpy()
+
+
+def _without_blank_rows(cells: Cells) -> Cells:
+    blank = np.ones(len(cells.lines), bool)
+    for column in cells.columns:
+        blank &= is_blank(column)
+        if not blank.any():
+            return cells
+    kept = pa.array(~blank)
+    columns = [column.filter(kept) for column in cells.columns]
+    return cells._replace(columns=columns, lines=cells.lines[~blank])

@@ -1,0 +1,213 @@
+"""Turn a file's cells into numbers, categories, labels and keys."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from mrknn.sources.tables.cells import Cells, as_text, is_gap, is_number_like, tidy
+from mrknn.sources.tables.errors import TableError, listed, quoted
+from mrknn.sources.tables.files import File
+from mrknn.sources.tables.heading import Heading, split_heading
+from mrknn.sources.tables.layout import Layout
+from mrknn.sources.tables.numbers import (
+    FRACTION,
+    LARGEST_NUMBER,
+    THOUSANDS,
+    NotANumber,
+    find_decimal_mark,
+    parse_numbers,
+)
+from mrknn.sources.tables.reading import read_cells
+
+
+class Words(NamedTuple):
+    """A text column: some values, which may repeat, and each row's place among them."""
+
+    values: list[str]
+    codes: NDArray[np.int32]
+
+    def numbered(self, numbers: Mapping[str, int]) -> NDArray[np.int32]:
+        """Return each row's number, or -1 if its value has none."""
+        return np.array([numbers.get(value, -1) for value in self.values], np.int32)[self.codes]
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows of a file, parsed but not yet filled or scaled.
+
+    Attributes
+    ----------
+    numbers : ndarray of shape (n_numeric_columns, n_rows)
+        NaN marks a gap.
+    texts : list of Words
+        "" marks a gap.
+    labels : Words or None
+    keys : Arrow array or None
+    place : callable
+        Says where a row is, for a message.
+    """
+
+    numbers: NDArray[np.float64]
+    texts: list[Words]
+    labels: Words | None
+    keys: pa.Array | None
+    place: Callable[[int], str]
+
+    @property
+    def n_rows(self) -> int:
+        return self.numbers.shape[1]
+
+    def cut(self, start: int, stop: int) -> "Chunk":
+        """Return the features and labels of a run of the rows."""
+        texts = [Words(values, codes[start:stop]) for values, codes in self.texts]
+        labels = self.labels and Words(self.labels.values, self.labels.codes[start:stop])
+        numbers = self.numbers[:, start:stop]
+        return Chunk(numbers, texts, labels, None, lambda row: self.place(start + row))
+
+
+def regroup(chunks: Iterable[Chunk], n_rows: int) -> Iterator[list[Chunk]]:
+    """Yield the rows of consecutive chunks in groups of `n_rows`, and then the rest."""
+    group: list[Chunk] = []
+    room = n_rows
+    for chunk in chunks:
+        start = 0
+        while start < chunk.n_rows:
+            group.append(chunk.cut(start, start + room))
+            start += group[-1].n_rows
+            room -= group[-1].n_rows
+            if not room:
+                yield group
+                group, room = [], n_rows
+    if group:
+        yield group
+
+
+def number_labels(chunks: Iterable[Chunk], classes: Mapping[str, int]) -> NDArray[np.int32]:
+    """Return the class number of each labelled row, or -1 if its label is not a class."""
+    return np.concatenate([chunk.labels.numbered(classes) for chunk in chunks if chunk.labels])
+
+
+@dataclass(frozen=True)
+class Parser:
+    """Parses the batches of one file.
+
+    Attributes
+    ----------
+    heading : Heading
+        This file's.
+    places : list of int or None
+        Where this file has each column of the layout.
+    key : int or None
+        This file's column of ids, if they are wanted.
+    """
+
+    layout: Layout
+    heading: Heading
+    places: list[int | None]
+    key: int | None
+    decimal: str
+
+    @classmethod
+    def of(cls, layout: Layout, heading: Heading, cells: Cells, is_test: bool) -> "Parser":
+        """Match a file, given its first rows, to the layout."""
+        first = layout.heading
+        places = first.match(heading, layout.label if is_test else None)
+        needed = [*layout.numeric, *layout.text] + [layout.label] * (not is_test)
+        if missing := [first.title(column) for column in needed if places[column] is None]:
+            raise TableError(
+                f"{heading.file} lacks column {listed(missing)}, which {first.file} has."
+            )
+        numeric = [cells.columns[places[column] or 0] for column in layout.numeric]
+        usual = layout.decimal if cells.separator == layout.separator else None
+        decimal = layout.dialect.decimal or find_decimal_mark(cells, numeric, usual)
+        key = _find_key(layout, heading, places) if is_test else None
+        return cls(layout, heading, places, key, decimal if cells.separator else ".")
+
+    def parse(self, cells: Cells) -> Chunk:
+        layout = self.layout
+        columns = [None if place is None else cells.columns[place] for place in self.places]
+        numbers = np.empty((len(layout.numeric), len(cells.lines)))
+        for values, column in zip(numbers, layout.numeric, strict=True):
+            try:
+                values[:] = parse_numbers(columns[column], self.decimal)
+            except NotANumber as fault:
+                text = tidy(as_text(columns[column])[fault.row].as_py())
+                raise self._not_a_number(cells.place(fault.row), column, text) from None
+        texts = [_words(columns[column], _category) for column in layout.text]
+        labels = None if columns[layout.label] is None else _words(columns[layout.label], tidy)
+        keys = None
+        if self.key is not None:
+            keys = pc.utf8_trim_whitespace(as_text(cells.columns[self.key]))
+        return Chunk(numbers, texts, labels, keys, cells._replace(columns=[]).place)
+
+    def _not_a_number(self, place: str, column: int, text: str) -> TableError:
+        heading = self.layout.heading
+        fraction = FRACTION.fullmatch(text)
+        if text in heading.names:
+            fix = "The header seems to be repeated: remove that line."
+        elif text.lower().strip("+-") in ("inf", "infinity") or _is_too_large(text):
+            fix = f"Numbers must lie within ±{LARGEST_NUMBER:g}."
+        elif fraction and fraction[1] != self.decimal and not THOUSANDS.fullmatch(text):
+            fix = f"If '{fraction[1]}' is the decimal mark throughout, use --decimal '{fraction[1]}'."
+        else:
+            fix = "Correct it, or leave it empty"
+            if is_number_like(text):
+                fix = f"Save numbers like -1234{self.decimal}5, without units or thousands marks"
+            fix += f". If the column holds categories, use --categorical {heading.argument(column)}."
+        return TableError(
+            f"{place}, column {heading.title(column)}: {quoted(text)} cannot be read as a number. "
+            + fix
+        )
+
+
+def open_chunks(file: File, layout: Layout, is_test: bool = False) -> tuple[Parser, Iterator[Chunk]]:
+    """Return a file's parser and its chunks. A test file has keys, and may lack labels."""
+    batches = read_cells(file, layout.dialect)
+    first = layout.heading
+    header = first.named if file.name == first.file else layout.dialect.header
+    heading, cells = split_heading(next(batches), header, first)
+    parser = Parser.of(layout, heading, cells, is_test)
+
+    def parse_all() -> Iterator[Chunk]:
+        with closing(batches):
+            for batch in chain([cells], batches):
+                if len(batch.lines):
+                    yield parser.parse(batch)
+
+    return parser, parse_all()
+
+
+def _find_key(layout: Layout, heading: Heading, places: list[int | None]) -> int | None:
+    """Return the test file's column of ids."""
+    name = layout.choices.id
+    if layout.choices.no_id:
+        return None
+    if name and heading.named and layout.heading.named and not name.isdecimal():
+        return heading.choose(name, "--id")
+    own = [column for column in heading.find("id") if column not in places]
+    shared = [places[column] for column in layout.ids]
+    keys = shared[:1] if name else own + shared
+    return next((key for key in keys if key is not None), None)
+
+
+def _category(text: str) -> str:
+    text = tidy(text)
+    return "" if is_gap(text) else text
+
+
+def _words(column: pa.Array, clean: Callable[[str], str]) -> Words:
+    coded = as_text(column).dictionary_encode()
+    return Words(list(map(clean, coded.dictionary.to_pylist())), coded.indices.to_numpy())
+
+
+def _is_too_large(text: str) -> bool:
+    try:
+        return abs(float(text)) > LARGEST_NUMBER
+    except ValueError:
+        return False
