@@ -1,4 +1,5 @@
 """The scikit-learn API: validation, labels, votes and choosing K.
 
-`labels`, `voting` and `leave_one_out` do not import scikit-learn.
+`labels`, `weighting`, `voting`, `averaging`, `accuracy`, `leave_one_out`, `ranking` and `display`
+can be imported without scikit-learn.
 """

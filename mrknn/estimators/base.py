@@ -1,23 +1,46 @@
 """What every estimator shares: holding the training rows, and searching them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array, csr_matrix, issparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mrknn.backends import Backend, resolve_backend
 from mrknn.backends.engine import Batch, Engine
 from mrknn.estimators.leave_one_out import without_self
-from mrknn.estimators.parameters import check_k, check_parameters
+from mrknn.estimators.parameters import check_k, check_option, check_parameters
 from mrknn.search import Method, Metric, Rows, Workers
-from mrknn.search.values import check_values
+from mrknn.search.precomputed import check_graph_format
 from mrknn.sources import ArraySource
+from mrknn.sources.mapped import MappedSource, is_large_map
 
 # The layout of a pickled model. Raise it, and migrate in `__setstate__`, when that changes.
 FORMAT = 1
+# Values are checked by the kernels that read them anyway, and on every core.
+ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
+GRAPH_MODES = ("connectivity", "distance")
+
+
+def join(
+    n_queries: int, batches: Iterable[Batch], answer: Callable[[Batch], list[NDArray[Any]]]
+) -> list[NDArray[Any]]:
+    """Join the arrays that `answer` makes of each batch along their first axis."""
+    results: list[NDArray[Any]] = []
+    for batch in batches:
+        parts = answer(batch)
+        if len(batch.ids) == n_queries:
+            results = parts
+            continue
+        results = results or [np.empty((n_queries, *a.shape[1:]), a.dtype) for a in parts]
+        for result, part in zip(results, parts, strict=True):
+            result[batch.queries] = part
+    return results
 
 
 class NeighborsEstimator(BaseEstimator):
@@ -33,26 +56,45 @@ class NeighborsEstimator(BaseEstimator):
     n_jobs: int | None
     verbose: int
 
+    @property
+    def _k(self) -> int:
+        return self.n_neighbors
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
     def _validate_training(self, X: Any, y: Any = "no_validation", **checks: Any) -> Any:
         """Check the parameters, and return X, or X and y, as arrays. The index checks X's values."""
+        # A backend ties what it has staged to the source's lifetime.
+        vars(self).pop("_source", None)
         check_parameters(vars(self))
         resolve_backend(self.backend)
-        self._release()
-        return validate_data(self, X, y, ensure_all_finite=False, **checks)
+        if self.metric == "precomputed":
+            check_graph_format(X)
+        return validate_data(self, X, y, **ARRAY_CHECKS, **checks)
 
     def _fit_rows(self, rows: Rows) -> None:
         """Take a copy of the training rows. This makes the estimator fitted, so it comes last."""
-        metric = Metric.named(self.metric, self.p, self.metric_params)
+        sample = None if is_large_map(rows) else rows
+        metric = Metric.named(self.metric, self.p, self.metric_params, sample)
         self.effective_metric_ = metric.name
         self.effective_metric_params_ = dict(metric.params)
         self.n_samples_fit_ = rows.shape[0]
         self._hold(rows)
 
     def _hold(self, rows: Rows) -> None:
-        metric = Metric(self.effective_metric_, self.effective_metric_params_)
+        method = Method(
+            Metric(self.effective_metric_, self.effective_metric_params_), self.algorithm
+        )
         n_partitions = self.n_partitions or self._running_backend().count_partitions(*rows.shape)
+        is_mapped = is_large_map(rows) and not method.metric.is_precomputed
+        holder = MappedSource if is_mapped else ArraySource
         with Workers(self.n_jobs) as workers:
-            self._source = ArraySource(rows, Method(metric, self.algorithm), n_partitions, workers)
+            self._source: MappedSource | ArraySource = holder(rows, method, n_partitions, workers)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_source")
@@ -63,67 +105,67 @@ class NeighborsEstimator(BaseEstimator):
 
     def _running_backend(self) -> Backend:
         """Return the backend that `backend` now names, keeping it between calls."""
+        # Precomputed distances are the queries themselves: there is nothing to send work to.
+        wanted = "threading" if self.metric == "precomputed" else self.backend
         chosen, backend = vars(self).get("_backend", (None, None))
-        if backend is None or chosen != self.backend:
-            backend = resolve_backend(self.backend)
-            self._backend = self.backend, backend
+        if backend is None or chosen != wanted:
+            backend = resolve_backend(wanted)
+            self._backend = wanted, backend
         return backend
-
-    def _release(self) -> None:
-        # A backend ties what it has staged to the source's lifetime.
-        vars(self).pop("_source", None)
 
     def close(self) -> None:
         """Remove whatever the backend has staged or cached. The model can still predict."""
         self._running_backend().close()
 
-    def _validate_queries(self, X: Any) -> Rows:
+    def _as_queries(self, X: Any) -> Rows:
         is_plain = (
             type(X) is np.ndarray
-            and X.dtype.kind == "f"
+            and X.dtype.kind in "biuf"
             and X.shape[1:] == (self.n_features_in_,)
             and len(X) > 0
             and not hasattr(self, "feature_names_in_")
         )
         # scikit-learn's checks take longer than a search for one row.
-        if not is_plain:
-            X = validate_data(self, X, reset=False, ensure_all_finite=False)
-        with Workers(self.n_jobs) as workers:
-            check_values(X, workers, allow_nan=self._source.method.metric.allows_nan)
-        return X
+        return X if is_plain else validate_data(self, X, reset=False, **ARRAY_CHECKS)
 
-    def _search(self, X: Any, k: int, name: str = "n_neighbors") -> tuple[int, Iterator[Batch]]:
-        """Return the number of queries, and their neighbours. X=None is leave-one-out."""
+    def _loader(self, X: Any) -> tuple[int, Callable[[slice], Rows], int]:
+        """Check the queries. Return their number, a function that loads some, and one's bytes."""
+        source = self._source
+        if X is None:
+            return source.n_rows, lambda run: source.rows(run.start, run.stop), source.row_bytes
+        is_precomputed = source.method.metric.is_precomputed
+        if is_precomputed:
+            check_graph_format(X)
+        queries = self._as_queries(X)
+        with Workers(self.n_jobs) as workers:
+            source.method.check(queries, workers)
+        n_queries = queries.shape[0]
+        if not issparse(queries):
+            return n_queries, queries.__getitem__, 8 * source.n_features
+        if source.is_sparse or is_precomputed:
+            return n_queries, queries.__getitem__, 16 * queries.nnz // n_queries
+        return n_queries, lambda run: queries[run].toarray(), source.row_bytes
+
+    def _search(
+        self, X: Any, k: int, name: str = "n_neighbors", *, at_once: bool = False
+    ) -> tuple[int, Iterable[Batch]]:
+        """Return the number of queries, and their neighbours: with `at_once`, in a single batch."""
         self._check_fitted()
         k, source = check_k(k, name), self._source
-        queries = None if X is None else self._validate_queries(X)
-        n_queries = source.n_rows if queries is None else queries.shape[0]
+        n_queries, load, row_bytes = self._loader(X)
         if k + (X is None) > source.n_rows:
             raise ValueError(
                 f"Expected {name} {'<' if X is None else '<='} n_samples_fit, but {name} = {k}, "
                 f"n_samples_fit = {source.n_rows}, n_samples = {n_queries}"
             )
         engine = Engine(source, self._running_backend(), self.n_jobs, bool(self.verbose))
-        if queries is not None:
-            return n_queries, engine.search(queries.__getitem__, n_queries, k)
-        batches = engine.search(lambda run: source.rows(run.start, run.stop), n_queries, k + 1)
-        return n_queries, (without_self(batch, self.n_jobs) for batch in batches)
-
-    def _collect(
-        self, X: Any, k: int, answer: Callable[[Batch], list[NDArray[Any]]], name: str
-    ) -> list[NDArray[Any]]:
-        """Search, and join the arrays that `answer` makes of each batch along their first axis."""
-        n_queries, batches = self._search(X, k, name)
-        results: list[NDArray[Any]] = []
-        for batch in batches:
-            parts = answer(batch)
-            if len(batch.ids) == n_queries:
-                results = parts
-                continue
-            results = results or [np.empty((n_queries, *a.shape[1:]), a.dtype) for a in parts]
-            for result, part in zip(results, parts, strict=True):
-                result[batch.queries] = part
-        return results
+        batches = engine.search(load, n_queries, k + (X is None), row_bytes)
+        if X is None:
+            batches = (without_self(batch, self.n_jobs) for batch in batches)
+        if not at_once:
+            return n_queries, batches
+        lists = join(n_queries, batches, lambda batch: [batch.distances, batch.ids])
+        return n_queries, [Batch(slice(0, n_queries), *lists)]
 
     def kneighbors(
         self,
@@ -135,7 +177,7 @@ class NeighborsEstimator(BaseEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_queries, n_features) or None, default=None
+        X : {array-like, sparse matrix} of shape (n_queries, n_features) or None, default=None
             The queries. None means each training row, which is then not its own neighbour.
         n_neighbors : int, default=None
             How many to find. The default is the estimator's.
@@ -147,17 +189,40 @@ class NeighborsEstimator(BaseEstimator):
             Only with `return_distance`.
         indices : ndarray of shape (n_queries, n_neighbors)
         """
-        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        found = self._search(X, self._k if n_neighbors is None else n_neighbors)
         if not return_distance:
-            return self._collect(X, k, lambda batch: [batch.ids], "n_neighbors")[0]
-        return tuple(self._collect(X, k, lambda batch: [batch.distances, batch.ids], "n_neighbors"))
+            return join(*found, lambda batch: [batch.ids])[0]
+        return tuple(join(*found, lambda batch: [batch.distances, batch.ids]))
+
+    def kneighbors_graph(
+        self,
+        X: ArrayLike | None = None,
+        n_neighbors: int | None = None,
+        mode: str = "connectivity",
+    ) -> Any:
+        """Return the result of `kneighbors` as a CSR matrix of shape (n_queries, n_samples_fit).
+
+        Its values are ones, or distances if `mode` is "distance". Each row is in neighbour order.
+        """
+        check_option(mode, "mode", GRAPH_MODES)
+        if mode == "distance":
+            values, ids = self.kneighbors(X, n_neighbors)
+        else:
+            ids = self.kneighbors(X, n_neighbors, return_distance=False)
+            values = np.ones(ids.shape)
+        starts = np.arange(0, ids.size + 1, ids.shape[1])
+        kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
+        return kind((values.ravel(), ids.ravel(), starts), shape=(len(ids), self.n_samples_fit_))
 
     def __getstate__(self) -> dict[str, Any]:
         """Save parameters, plain arrays and a format number. Indexes are rebuilt on loading."""
         state = {**vars(self), "_format": FORMAT}
         state.pop("_backend", None)
         if (source := state.pop("_source", None)) is not None:
-            state["_rows"] = source.rows(0, source.n_rows)
+            rows = source.rows(0, source.n_rows)
+            state["_rows"] = (
+                (rows.data, rows.indices, rows.indptr, rows.shape) if issparse(rows) else rows
+            )
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -170,4 +235,4 @@ class NeighborsEstimator(BaseEstimator):
         rows = state.pop("_rows", None)
         vars(self).update(state)
         if rows is not None:
-            self._hold(rows)
+            self._hold(csr_array(rows[:3], shape=rows[3]) if isinstance(rows, tuple) else rows)

@@ -2,21 +2,15 @@
 
 from typing import Any, Self
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin
-from sklearn.utils import check_consistent_length, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from numpy.typing import ArrayLike
 
 from mrknn.backends import Backend
-from mrknn.backends.engine import Batch
-from mrknn.estimators.labels import encode_labels
-from mrknn.estimators.predictor import NeighborsPredictor
-from mrknn.estimators.voting import Electorate, Votes
+from mrknn.estimators.targets import ClassWeight
+from mrknn.estimators.voter import NeighborsVoter
 from mrknn.estimators.weighting import Weights
 
 
-class MRKNNClassifier(ClassifierMixin, NeighborsPredictor):
+class MRKNNClassifier(NeighborsVoter):
     """Exact k-nearest-neighbour classification, on local cores or a cluster.
 
     Neighbours are ordered by distance and then by training row, and a tied vote goes to the first
@@ -31,9 +25,10 @@ class MRKNNClassifier(ClassifierMixin, NeighborsPredictor):
         The largest K of the `*_all_k` methods. None means `n_neighbors`.
     weights : {"uniform", "distance"} or callable, default="uniform"
         A callable takes an array of distances and returns weights of the same shape.
-    class_weight : dict or "balanced", default=None
-        A factor on each class's votes.
-    metric : str, default="minkowski"
+    class_weight : dict, list of dicts or "balanced", default=None
+        A factor on each class's votes. A list has a dict for each output.
+    metric : str or callable, default="minkowski"
+        Any that `KNeighborsClassifier` takes, including "precomputed".
     p : float, default=2
         The power of the Minkowski metric.
     metric_params : dict, default=None
@@ -51,12 +46,13 @@ class MRKNNClassifier(ClassifierMixin, NeighborsPredictor):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-    effective_metric_ : str
+    classes_ : ndarray of shape (n_classes,), or a list with one for each output
+    effective_metric_ : str or callable
     effective_metric_params_ : dict
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
     n_samples_fit_ : int
+    outputs_2d_ : bool
 
     Examples
     --------
@@ -75,7 +71,7 @@ class MRKNNClassifier(ClassifierMixin, NeighborsPredictor):
         *,
         max_k: int | None = None,
         weights: Weights = "uniform",
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
@@ -101,51 +97,13 @@ class MRKNNClassifier(ClassifierMixin, NeighborsPredictor):
         self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Keep a copy of the training rows, of shape (n_rows, n_features), and their labels."""
-        # scikit-learn would turn pandas' nullable integers into floats.
-        rows, labels = self._validate_training(X, np.asarray(y) if hasattr(y, "iloc") else y)
-        self.classes_, self._codes = encode_labels(labels)
-        if labels.dtype.kind not in "biuU":
-            check_classification_targets(np.tile(self.classes_, 2))
-        self._fit_rows(rows)
+        """Keep a copy of the training rows and their labels.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            A read-only `np.memmap` of more than 2**25 values is not copied, and must not change.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        """
+        self._fit_labelled(X, y)
         return self
-
-    def _vote(self, batch: Batch, first_k: int, shares: bool = False) -> Votes:
-        return Electorate(self._codes, len(self.classes_)).vote(
-            batch.distances,
-            batch.ids,
-            self.weights,
-            first_k=first_k,
-            shares=shares,
-            n_jobs=self.n_jobs,
-        )
-
-    def _predict(self, X: Any, all_k: bool) -> NDArray[Any]:
-        return self._answer(X, all_k, lambda *on: [self.classes_.take(self._vote(*on).winners)])[0]
-
-    def _predict_proba(self, X: Any, all_k: bool) -> NDArray[np.float64]:
-        return self._answer(X, all_k, lambda batch, k: [self._vote(batch, k, True).shares])[0]
-
-    def predict(self, X: ArrayLike | None) -> NDArray[Any]:
-        """Return each query's class, in an array of shape (n_queries,)."""
-        return self._predict(X, all_k=False)[:, 0]
-
-    def predict_proba(self, X: ArrayLike | None) -> NDArray[np.float64]:
-        """Return each class's share of the vote, in an array of shape (n_queries, n_classes)."""
-        return self._predict_proba(X, all_k=False)[:, 0]
-
-    def predict_all_k(self, X: ArrayLike | None) -> NDArray[Any]:
-        """Return classes of shape (n_queries, max_k); column j is the prediction for K = j + 1."""
-        return self._predict(X, all_k=True)
-
-    def predict_proba_all_k(self, X: ArrayLike | None) -> NDArray[np.float64]:
-        """Return shares of the vote, in an array of shape (n_queries, max_k, n_classes)."""
-        return self._predict_proba(X, all_k=True)
-
-    def score_all_k(
-        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> NDArray[np.float64]:
-        """Return the accuracy for each K, in an array of shape (max_k,)."""
-        predicted, labels = self.predict_all_k(X), column_or_1d(y)
-        check_consistent_length(predicted, labels, sample_weight)
-        return np.average(predicted == labels[:, None], axis=0, weights=sample_weight)

@@ -5,41 +5,92 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import kernel
+from mrknn.search.compiling import frozen, kernel
 
-# Whole-number labels within this range are numbered through a lookup table.
-WIDEST_TABLE = 2**16
+# Class numbers are bytes where they fit, so that a vote finds them in cache. Otherwise int32.
+Codes = NDArray[Any]
+
+MOST_BYTE_CLASSES = 256
+# The hash table is kept at most an eighth full.
+TABLE_BITS = 11
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def _renumber(codes: NDArray[np.int32], lowest: int, table: NDArray[np.int32]) -> None:
-    """Replace labels by their ranks, leaving in the zeroed `table` each one's rank plus one."""
-    for code in codes:
-        table[code - lowest] = 1
-    n_classes = 0
-    for at in range(len(table)):
-        if table[at]:
+def _number_by_appearance(
+    words: NDArray[np.unsignedinteger],
+    table: NDArray[np.int32],
+    firsts: NDArray[np.int64],
+    codes: NDArray[np.uint8],
+) -> int:
+    """Number the distinct rows of `words`, and count them: 0 if `firsts` has no room for all.
+
+    `table` starts as -1s. `firsts` receives the row at which each number first appears.
+    """
+    n_classes, width = 0, words.shape[1]
+    for row in range(len(words)):
+        digest = np.uint64(words[row, 0]) * GOLDEN_RATIO
+        for word in range(1, width):
+            digest = (digest ^ np.uint64(words[row, word])) * GOLDEN_RATIO
+        slot = np.int64(digest >> np.uint64(64 - TABLE_BITS))
+        while table[slot] >= 0:
+            first = firsts[table[slot]]
+            is_same = words[row, 0] == words[first, 0]
+            for word in range(1, width):
+                is_same &= words[row, word] == words[first, word]
+            if is_same:
+                break
+            slot = (slot + 1) % 2**TABLE_BITS
+        if table[slot] < 0:
+            if n_classes == len(firsts):
+                return 0
+            table[slot], firsts[n_classes] = n_classes, row
             n_classes += 1
-            table[at] = n_classes
-    if lowest != 0 or n_classes != len(table):
-        for row in range(len(codes)):
-            codes[row] = table[codes[row] - lowest] - 1
+        codes[row] = table[slot]
+    return n_classes
 
 
-def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    """Return the sorted classes of a 1-D array, and each label's place among them."""
-    if labels.dtype.kind in "OUS":
-        values = labels.tolist()
+@kernel
+def _renumber(codes: NDArray[np.uint8], ranks: NDArray[np.uint8]) -> None:
+    for row in range(len(codes)):
+        codes[row] = ranks[codes[row]]
+
+
+def _code_type(n_classes: int) -> type:
+    return np.uint8 if n_classes <= MOST_BYTE_CLASSES else np.int32
+
+
+def _encode_objects(labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
+    values = labels.tolist()
+    try:
         places = {label: place for place, label in enumerate(sorted(set(values)))}
-        codes = np.fromiter(map(places.__getitem__, values), np.int32, len(values))
-        return np.fromiter(places, labels.dtype, len(places)), codes
-    if labels.dtype.kind in "biuf":
-        lowest, highest = int(labels.min()), int(labels.max())
-        if highest - lowest < WIDEST_TABLE and abs(lowest) < 2**30:
-            codes = labels.astype(np.int32)
-            if labels.dtype.kind != "f" or (codes == labels).all():
-                table = np.zeros(highest - lowest + 1, np.int32)
-                _renumber(codes, lowest, table)
-                return (np.flatnonzero(table) + lowest).astype(labels.dtype), codes
-    classes, ranks = np.unique(labels, return_inverse=True)
-    return classes, ranks.astype(np.int32)
+    except TypeError as error:
+        kinds = sorted({type(label).__name__ for label in values})
+        raise ValueError(
+            f"Labels must be all strings or all numbers, with none missing. Got types {kinds}."
+        ) from error
+    codes: Codes = np.fromiter(map(places.__getitem__, values), _code_type(len(places)))
+    return np.array(list(places), labels.dtype), codes
+
+
+def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
+    """Return the sorted classes of a 1-D array, and each label's place among them."""
+    if labels.dtype.kind in "OT":
+        return _encode_objects(labels)
+    word = np.dtype(f"u{np.gcd(labels.itemsize, 8)}")
+    words = frozen(labels).view(word).reshape(len(labels), labels.itemsize // word.itemsize)
+    table, firsts = np.full(2**TABLE_BITS, -1, np.int32), np.empty(MOST_BYTE_CLASSES, np.int64)
+    codes = np.empty(len(labels), np.uint8)
+    if n_found := _number_by_appearance(words, table, firsts, codes):
+        classes, ranks = np.unique(labels[firsts[:n_found]], return_inverse=True)
+        _renumber(codes, ranks.astype(np.uint8))
+        return classes, codes
+    classes = np.unique(labels)
+    return classes, classes.searchsorted(labels).astype(_code_type(len(classes)))
+
+
+def recode(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.int32]:
+    """Return each label's place among `classes`, or -1 if it is none of them."""
+    found, codes = encode_labels(labels)
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    return np.array([places.get(label, -1) for label in found.tolist()], np.int32)[codes]

@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.utils import check_scalar
 
+from mrknn.estimators.weighting import check_weights
 from mrknn.search.method import ALGORITHMS
 
 
@@ -40,7 +41,7 @@ def check_parameters(parameters: dict[str, Any]) -> None:
             check_scalar(value, name, Real, min_val=0, include_boundaries="neither")
         elif name == "n_jobs" and check_scalar(value, name, Integral) == 0:
             raise ValueError("n_jobs == 0 has no meaning. Use None or -1 for every core.")
-        elif name == "weights" and not callable(value):
-            check_option(value, name, ("uniform", "distance", None))
+        elif name == "weights":
+            check_weights(value)
         elif name == "metric_params" and not isinstance(value, dict):
             raise TypeError(f"metric_params must be a dict or None. Got {value!r} instead.")

@@ -4,27 +4,34 @@ from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
+from sklearn.base import MultiOutputMixin
 
 from mrknn.backends.engine import Batch
-from mrknn.estimators.base import NeighborsEstimator
+from mrknn.estimators.base import NeighborsEstimator, join
 from mrknn.estimators.weighting import Weights
 
 
-class NeighborsPredictor(NeighborsEstimator):
+class NeighborsPredictor(MultiOutputMixin, NeighborsEstimator):
     """An estimator that predicts from its neighbours' targets."""
 
     max_k: int | None
     weights: Weights
 
+    @property
+    def _weights(self) -> Weights:
+        return self.weights
+
+    def _depth(self, all_k: bool) -> tuple[int, str]:
+        """Return how many neighbours a method needs, and the parameter that says so."""
+        if all_k and self.max_k is not None:
+            return self.max_k, "max_k"
+        return self._k, "n_neighbors"
+
     def _answer(
         self, X: Any, all_k: bool, answer: Callable[[Batch, int], list[NDArray[Any]]]
     ) -> list[NDArray[Any]]:
         """Return the arrays of `answer(batch, first_k)`, for every K or for `n_neighbors` alone."""
-        name = "max_k" if all_k and self.max_k is not None else "n_neighbors"
-        k = getattr(self, name)
-        first_k = 1 if all_k else k
-        if callable(self.weights):
-            # The function may look across queries, so batches must not show through.
-            distances, ids = self._collect(X, k, lambda batch: [batch.distances, batch.ids], name)
-            return answer(Batch(slice(0, len(ids)), distances, ids), first_k)
-        return self._collect(X, k, lambda batch: answer(batch, first_k), name)
+        k, name = self._depth(all_k)
+        # A function may look across queries, so batches must not show through to it.
+        n_queries, batches = self._search(X, k, name, at_once=callable(self._weights))
+        return join(n_queries, batches, lambda batch: answer(batch, 1 if all_k else k))

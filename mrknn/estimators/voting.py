@@ -1,13 +1,14 @@
 """The one voting path. Votes accumulate along each neighbour list, so every K costs one step."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.estimators.weighting import ZERO_WEIGHTS, Span, Weights, weigh
-from mrknn.search import Workers
+from mrknn.estimators.labels import Codes
+from mrknn.estimators.weighting import Span, Weights, for_each_span
 from mrknn.search.compiling import frozen, inlined, kernel
 from mrknn.search.simd import prefetch
 
@@ -33,12 +34,16 @@ class Votes(NamedTuple):
 
 
 class _Ballots(NamedTuple):
-    """What `_tally` counts. Empty `weights` are all 1; empty `codes` are read from the ids."""
+    """What `_tally` counts. Empty `weights` are all 1; empty `codes` are read from the ids.
+
+    `class_weights` has two rows. The second is for a query's entry in `own_codes`, if it has one.
+    """
 
     ids: NDArray[np.int64]
     weights: NDArray[np.float64]
-    codes: NDArray[np.int32]
+    codes: Codes
     class_weights: NDArray[np.float64]
+    own_codes: Codes
 
 
 @inlined
@@ -63,7 +68,7 @@ def _tally(
 
     `totals` starts and ends as zeros. Returns False if some query's weights sum to zero.
     """
-    ids, weights, codes, class_weights = ballots
+    ids, weights, codes, class_weights, own_codes = ballots
     first_k, last_k, first_column = span
     for query in range(len(ids)):
         ahead = min(query + PREFETCH_QUERIES, len(ids) - 1)
@@ -71,10 +76,12 @@ def _tally(
             prefetch(codes, ids[ahead, rank])
             row = ids[query, rank]
             voted[rank] = codes[row] if len(codes) else row % len(totals)
+        own = np.int64(own_codes[query]) if len(own_codes) else -1
         leader, lead, runner_up, weight_sum, whole = 0, 0.0, 0.0, 0.0, True
         for rank in range(last_k):
             code = voted[rank]
-            weight = class_weights[code] * (weights[query, rank] if len(weights) else 1.0)
+            weight = class_weights[int(code == own), code]
+            weight *= weights[query, rank] if len(weights) else 1.0
             total = totals[code] + weight
             totals[code] = total
             weight_sum += weight
@@ -102,8 +109,7 @@ def _tally(
     return True
 
 
-_NO_WEIGHTS = frozen(np.empty((0, 0)))
-_NO_CODES = frozen(np.empty(0, np.int32))
+_NO_CODES = frozen(np.empty(0, np.uint8))
 
 
 @dataclass(frozen=True)
@@ -115,12 +121,27 @@ class Electorate:
     codes : ndarray of shape (n_rows,) or None
         Each training row's class number. None if a row's class is its id modulo `n_classes`.
     n_classes : int
-    class_weights : ndarray of shape (n_classes,) or None
+    class_weights : ndarray of shape (n_classes,), "balanced" or None
+        A factor on each class's votes. "balanced" needs `codes`.
     """
 
-    codes: NDArray[np.int32] | None
+    codes: Codes | None
     n_classes: int
-    class_weights: NDArray[np.float64] | None = None
+    class_weights: NDArray[np.float64] | str | None = None
+
+    @cached_property
+    def _sizes(self) -> NDArray[np.int64]:
+        assert self.codes is not None
+        return np.bincount(self.codes, minlength=self.n_classes)
+
+    def _factors(self, n_left_out: int) -> NDArray[np.float64]:
+        """Return each class's weight, and below it its weight when the left-out row is its own."""
+        if isinstance(self.class_weights, str):
+            sizes = np.maximum([self._sizes, self._sizes - n_left_out], 1)
+            return (self._sizes.sum() - n_left_out) / (self.n_classes * sizes)
+        factors = np.empty((2, self.n_classes))
+        factors[:] = 1 if self.class_weights is None else self.class_weights
+        return factors
 
     def vote(
         self,
@@ -131,32 +152,26 @@ class Electorate:
         first_k: int = 1,
         shares: bool = False,
         n_jobs: int | None = None,
+        left_out: slice | NDArray[np.int64] | None = None,
     ) -> Votes:
-        """Return the votes for each K from `first_k` to the length of the neighbour lists."""
+        """Return the votes for each K from `first_k` to the length of the neighbour lists.
+
+        In leave-one-out, `left_out` says which training rows the queries are.
+        """
         shape = len(ids), ids.shape[1] - first_k + 1
         votes = Votes(np.empty(shape, np.int32), np.empty((*shape, self.n_classes * shares)))
-        with Workers(n_jobs) as workers:
-            for span in weigh(weights, distances, first_k):
-                self._count(frozen(ids), span, span.first_k - first_k, votes, workers)
-        return votes
+        ids, codes = frozen(ids), _NO_CODES if self.codes is None else frozen(self.codes)
+        own_codes = codes[:0] if left_out is None else frozen(codes[left_out])
+        factors = self._factors(left_out is not None)
 
-    def _count(
-        self, ids: NDArray[np.int64], span: Span, first_column: int, votes: Votes, workers: Workers
-    ) -> None:
-        weights = _NO_WEIGHTS if span.weights is None else frozen(span.weights)
-        codes = _NO_CODES if self.codes is None else frozen(self.codes)
-        class_weights = frozen(
-            np.ones(self.n_classes) if self.class_weights is None else self.class_weights
-        )
-
-        def count(block: slice) -> bool:
+        def count(span: Span, block: slice) -> bool:
             return _tally(
-                _Ballots(ids[block], weights[block], codes, class_weights),
-                (span.first_k, span.last_k, first_column),
+                _Ballots(ids[block], span.weigh(block), codes, factors, own_codes[block]),
+                (span.first_k, span.last_k, span.first_k - first_k),
                 Votes(votes.winners[block], votes.shares[block]),
                 np.zeros(self.n_classes),
                 np.empty(span.last_k, np.int32),
             )
 
-        if not all(workers.map(count, workers.split(len(ids), span.last_k * VOTE_NS))):
-            raise ValueError(ZERO_WEIGHTS)
+        for_each_span(count, weights, distances, first_k, VOTE_NS, n_jobs)
+        return votes

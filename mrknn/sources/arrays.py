@@ -18,10 +18,15 @@ class ArraySource(Source):
     def __init__(self, rows: Rows, method: Method, n_partitions: int, workers: Workers) -> None:
         self.method = method
         self.n_rows, self.n_features = rows.shape
+        self.is_sparse = not isinstance(rows, np.ndarray)
+        self.row_bytes = 16 * rows.nnz // self.n_rows if self.is_sparse else 8 * self.n_features
+        if method.metric.is_precomputed:
+            n_partitions = 1
         fewest = -(-self.n_rows // MOST_PARTITION_ROWS)
         self.n_partitions = max(min(n_partitions, self.n_rows), fewest)
         self._runs = even_slices(self.n_rows, self.n_partitions)
-        self._indexes = [method.build(rows[run], workers) for run in self._runs]
+        parts = (rows[run] for run in self._runs) if self.n_partitions > 1 else [rows]
+        self._indexes = [method.build(part, workers) for part in parts]
 
     def blocks(self, partition: int) -> Iterator[Block]:
         index = self._indexes[partition]
@@ -37,4 +42,10 @@ class ArraySource(Source):
             for index, run in zip(self._indexes, self._runs, strict=True)
             if run.start < stop and start < run.stop
         ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if len(parts) == 1:
+            return parts[0]
+        if not self.is_sparse:
+            return np.concatenate(parts)
+        from scipy.sparse import vstack
+
+        return vstack(parts, "csr")

@@ -1,0 +1,99 @@
+"""The k-nearest-neighbour regressor."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import check_array
+
+from mrknn.backends import Backend
+from mrknn.backends.engine import Batch
+from mrknn.estimators.averaging import average
+from mrknn.estimators.predictor import NeighborsPredictor
+from mrknn.estimators.targets import plain_targets
+from mrknn.estimators.weighting import Weights
+
+
+class MRKNNRegressor(RegressorMixin, NeighborsPredictor):
+    """Exact k-nearest-neighbour regression: the weighted mean of the neighbours' targets.
+
+    The parameters are those of `MRKNNClassifier` without `class_weight`, and the attributes are
+    its own without `classes_` and `outputs_2d_`. In each query method, `X=None` means leave-one-out.
+
+    Examples
+    --------
+    >>> from mrknn import MRKNNRegressor
+    >>> model = MRKNNRegressor(max_k=3).fit([[1], [2], [3]], [10, 20, 60])
+    >>> model.predict_all_k([[0]]).tolist()
+    [[10.0, 15.0, 30.0]]
+    """
+
+    # Pickles name the class by its public path.
+    __module__ = "mrknn"
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        max_k: int | None = None,
+        weights: Weights = "uniform",
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        backend: str | Backend = "threading",
+        n_partitions: int | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.max_k = max_k
+        self.weights = weights
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.backend = backend
+        self.n_partitions = n_partitions
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Keep a copy of the training rows, and of targets of shape (n_rows,) or (n_rows, n)."""
+        rows, targets = self._validate_training(X, plain_targets(y), multi_output=True)
+        self._targets = check_array(
+            targets, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="y"
+        )
+        self._fit_rows(rows)
+        return self
+
+    def _predict(self, X: Any, all_k: bool) -> NDArray[np.float64]:
+        def answer(batch: Batch, first_k: int) -> list[NDArray[np.float64]]:
+            targets = self._targets.reshape(len(self._targets), -1)
+            lists = batch.distances, batch.ids
+            return [average(targets, *lists, self.weights, first_k=first_k, n_jobs=self.n_jobs)]
+
+        (means,) = self._answer(X, all_k, answer)
+        return means if self._targets.ndim == 2 else means[..., 0]
+
+    def predict(self, X: ArrayLike | None) -> NDArray[np.float64]:
+        """Return each query's target: shape (n_queries,), or (n_queries, n_outputs)."""
+        return self._predict(X, all_k=False)[:, 0]
+
+    def predict_all_k(self, X: ArrayLike | None) -> NDArray[np.float64]:
+        """Return targets of shape (n_queries, max_k); column j is the prediction for K = j + 1.
+
+        Several outputs add a last axis.
+        """
+        return self._predict(X, all_k=True)
+
+    def score_all_k(
+        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
+        """Return R squared for each K, in an array of shape (max_k,)."""
+        by_k = self.predict_all_k(X).swapaxes(0, 1)
+        return np.array([r2_score(y, found, sample_weight=sample_weight) for found in by_k])

@@ -1,0 +1,158 @@
+"""What the two classifiers share: everything but their parameters and the choice of K."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags, check_array, check_consistent_length
+
+from mrknn.backends.engine import Batch
+from mrknn.estimators.accuracy import Accuracy
+from mrknn.estimators.labels import recode
+from mrknn.estimators.parameters import check_k
+from mrknn.estimators.predictor import NeighborsPredictor
+from mrknn.estimators.targets import (
+    ClassWeight,
+    encode_outputs,
+    plain_targets,
+    resolve_class_weight,
+)
+from mrknn.estimators.voting import Electorate, Votes
+from mrknn.estimators.weighting import Weights
+from mrknn.search import Rows
+
+
+class NeighborsVoter(ClassifierMixin, NeighborsPredictor):
+    """An estimator whose neighbours vote, once for each output."""
+
+    class_weight: ClassWeight
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _fit_labelled(self, X: Any, y: Any) -> tuple[Rows, NDArray[Any]]:
+        """Fit, and return X and y as they were checked."""
+        rows, labels = self._validate_training(X, plain_targets(y), multi_output=True)
+        classes, self._codes = encode_outputs(labels)
+        self.outputs_2d_ = len(classes) > 1
+        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
+        self._class_weights = resolve_class_weight(self.class_weight, classes)
+        vars(self).pop("_electorates", None)
+        self._fit_rows(rows)
+        return rows, labels if self.outputs_2d_ else labels.reshape(-1)
+
+    @property
+    def _classes(self) -> list[NDArray[Any]]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
+
+    @cached_property
+    def _electorates(self) -> list[Electorate]:
+        return list(map(Electorate, self._codes, map(len, self._classes), self._class_weights))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_electorates", None)
+        return state
+
+    def _vote(
+        self, X: Any, batch: Batch, weights: Weights, first_k: int, shares: bool = False
+    ) -> list[Votes]:
+        """Return each output's votes for a batch of the queries X."""
+        return [
+            electorate.vote(
+                batch.distances,
+                batch.ids,
+                weights,
+                first_k=first_k,
+                shares=shares,
+                n_jobs=self.n_jobs,
+                left_out=batch.queries if self._leaves_out(X) else None,
+            )
+            for electorate in self._electorates
+        ]
+
+    def _leaves_out(self, X: Any) -> bool:
+        return X is None
+
+    def _predict(self, X: Any, all_k: bool) -> NDArray[Any]:
+        def answer(batch: Batch, first_k: int) -> list[NDArray[Any]]:
+            outputs = zip(self._classes, self._vote(X, batch, self._weights, first_k), strict=True)
+            labels = [classes.take(votes.winners) for classes, votes in outputs]
+            return [np.stack(labels, axis=-1)] if self.outputs_2d_ else labels
+
+        return self._answer(X, all_k, answer)[0]
+
+    def _predict_proba(self, X: Any, all_k: bool) -> Any:
+        def answer(batch: Batch, first_k: int) -> list[NDArray[Any]]:
+            outputs = self._vote(X, batch, self._weights, first_k, shares=True)
+            return [votes.shares if all_k else votes.shares[:, 0] for votes in outputs]
+
+        shares = self._answer(X, all_k, answer)
+        return shares if self.outputs_2d_ else shares[0]
+
+    def _truths(self, y: Any) -> list[NDArray[np.int32]]:
+        """Return each output's class numbers for some right answers: -1 for an unknown class."""
+        labels = check_array(plain_targets(y), ensure_2d=False, dtype=None, input_name="y")
+        columns = labels.reshape(len(labels), -1).T
+        if len(columns) != len(self._classes):
+            raise ValueError(
+                f"y has {len(columns)} output(s), but the model predicts {len(self._classes)}."
+            )
+        truths = list(map(recode, columns, self._classes))
+        for column, truth, classes in zip(columns, truths, self._classes, strict=True):
+            # An unknown class is just a miss. Labels of another kind get scikit-learn's error.
+            for stranger in np.flatnonzero(truth < 0)[:1]:
+                accuracy_score(column[[stranger]], classes[:1])
+        return truths
+
+    def _count_hits(
+        self, X: Any, depth: tuple[int, str], tallies: list[tuple[Weights, Accuracy]]
+    ) -> None:
+        """Search once, and count each weighting's right answers for every K."""
+        at_once = any(callable(weights) for weights, _ in tallies)
+        n_queries, batches = self._search(X, *depth, at_once=at_once)
+        check_consistent_length(range(n_queries), range(tallies[0][1].n_queries))
+        for batch in batches:
+            for weights, accuracy in tallies:
+                outputs = self._vote(X, batch, weights, first_k=1)
+                accuracy.add(batch.queries, [votes.winners for votes in outputs])
+
+    def predict(self, X: ArrayLike | None) -> NDArray[Any]:
+        """Return each query's class: shape (n_queries,), or (n_queries, n_outputs)."""
+        return self._predict(X, all_k=False)[:, 0]
+
+    def predict_proba(self, X: ArrayLike | None) -> Any:
+        """Return shares of the vote: shape (n_queries, n_classes), or a list for several outputs."""
+        return self._predict_proba(X, all_k=False)
+
+    def predict_all_k(self, X: ArrayLike | None) -> NDArray[Any]:
+        """Return classes of shape (n_queries, max_k); column j is the prediction for K = j + 1.
+
+        Several outputs add a last axis.
+        """
+        return self._predict(X, all_k=True)
+
+    def predict_proba_all_k(self, X: ArrayLike | None) -> Any:
+        """Return shares of shape (n_queries, max_k, n_classes), or a list for several outputs."""
+        return self._predict_proba(X, all_k=True)
+
+    def score_all_k(
+        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
+        """Return the accuracy for each K, in an array of shape (max_k,)."""
+        self._check_fitted()
+        truths, depth = self._truths(y), self._depth(all_k=True)
+        row_weights = None
+        if sample_weight is not None:
+            row_weights = check_array(
+                sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+            ).ravel()
+            check_consistent_length(truths[0], row_weights)
+        accuracy = Accuracy(truths, check_k(*depth), sample_weight=row_weights)
+        self._count_hits(X, depth, [(self._weights, accuracy)])
+        return accuracy.scores()[0]

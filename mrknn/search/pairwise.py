@@ -1,0 +1,102 @@
+"""Metrics that have no kernel: SciPy, or the user's function, measures a block of pairs at a time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrknn.search.compiling import frozen
+from mrknn.search.csr import own_csr
+from mrknn.search.index import Index, Rows, search_exhaustively
+from mrknn.search.metrics import BOOLEAN_METRICS, Metric
+from mrknn.search.nearest import Lists
+from mrknn.search.selection import select
+from mrknn.search.workers import Workers
+
+# A run of rows stays in the second-level cache while a block of queries passes over it.
+RUN_VALUES = 32768
+BLOCK_QUERIES = 64
+VALUE_NS = 1
+
+
+def _nan_euclidean(
+    queries: NDArray[np.float64],
+    rows: NDArray[np.float64],
+    missing_values: float = np.nan,
+    squared: bool = False,
+    copy: bool = True,
+) -> NDArray[np.float64]:
+    queries, rows = (np.where(part == missing_values, np.nan, part) for part in (queries, rows))
+    squares = (queries[:, None] - rows) ** 2
+    totals, n_shared = np.nancumsum(squares, axis=2)[..., -1], (squares >= 0).sum(axis=2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        totals = totals * (rows.shape[1] / n_shared)
+    return totals if squared else np.sqrt(totals)
+
+
+def _measure(metric: Metric, queries: Rows, rows: Rows) -> NDArray[np.float64]:
+    """Return the matrix of distances. Each depends on its own pair alone."""
+    from scipy.spatial.distance import cdist
+
+    name, params = metric.name, metric.params
+    if hasattr(name, "pairwise"):
+        return name.pairwise(queries, rows)
+    if callable(name):
+        if not isinstance(rows, np.ndarray):
+            queries, rows = ([part[[i]] for i in range(part.shape[0])] for part in (queries, rows))
+        found = [[name(query, row, **params) for row in rows] for query in queries]
+        return np.array(found, np.float64).reshape(len(queries), len(rows))
+    if name == "nan_euclidean":
+        return _nan_euclidean(queries, rows, **params)
+    if name == "braycurtis" and not params:
+        # scikit-learn divides by the sum of |x| + |q|, and SciPy by that of |x + q|.
+        sizes = np.abs(queries).sum(axis=1)[:, None] + np.abs(rows).sum(axis=1)
+        return cdist(queries, rows, "cityblock") / np.where(sizes, sizes, 1)
+    if name in BOOLEAN_METRICS:
+        queries, rows = queries != 0, rows != 0
+    return cdist(queries, rows, "cityblock" if name == "manhattan" else name, **params)
+
+
+class PairwiseIndex(Index):
+    """Rows in their own order: dense, or sparse if the metric is the user's own."""
+
+    def __init__(self, rows: Rows, metric: Metric) -> None:
+        self.n_rows, self._metric = rows.shape[0], metric
+        self._is_dense = isinstance(rows, np.ndarray)
+        self._rows = self._own(rows)
+        if isinstance(metric.name, str):
+            # Parameters of the wrong shape should fail now, not in the first search.
+            _measure(metric, self._rows[:1], self._rows[:1])
+        if metric.name == "seuclidean" and not np.min(metric.params["V"]) > 0:
+            raise ValueError(
+                "The seuclidean metric needs every variance in V to be above 0. Drop constant "
+                "features, or pass metric_params={'V': ...}."
+            )
+
+    def _own(self, rows: Rows) -> Rows:
+        return np.array(rows, np.float64, order="C") if self._is_dense else own_csr(rows)
+
+    def search(self, queries: Rows, k: int, workers: Workers) -> Lists:
+        queries, n_features = self._own(queries), queries.shape[1]
+        run_rows = max(RUN_VALUES // n_features, BLOCK_QUERIES)
+        is_python = callable(self._metric.name)
+
+        def search(block: slice, run: slice, lists: Lists) -> None:
+            for start in range(run.start, run.stop, run_rows):
+                if workers.stop[0]:
+                    return
+                stop = min(start + run_rows, run.stop)
+                found = _measure(self._metric, queries[block], self._rows[start:stop])
+                found = frozen(np.asarray(found, np.float64))
+                select(found, start, lists, start == run.start, stop == run.stop)
+
+        shape = queries.shape[0], self.n_rows, k
+        if not is_python:
+            return search_exhaustively(search, shape, n_features * VALUE_NS, workers, BLOCK_QUERIES)
+        # A Python function holds the GIL and may not be thread-safe, so it stays on this thread.
+        lists = Lists.allocate(shape[0], k)
+        for first in range(0, shape[0], BLOCK_QUERIES):
+            block = slice(first, first + BLOCK_QUERIES)
+            search(block, slice(0, self.n_rows), lists.of(block))
+        return lists
+
+    def rows(self, start: int, stop: int) -> Rows:
+        return self._rows[start:stop]

@@ -1,0 +1,102 @@
+"""A training set in a read-only memory map that is too large to copy."""
+
+import mmap
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrknn.search import Method, Rows, Workers
+from mrknn.search.workers import even_slices
+from mrknn.sources.base import Block, IndexedBlock, Source
+
+# Maps of more values than this, 256 MiB in float64, are read as needed. Smaller ones are copied,
+# since joblib hands its workers a map for any array over 1 MB.
+MOST_COPIED_VALUES = 2**25
+# One block at a time is indexed and searched.
+BLOCK_VALUES = 2**23
+# A page has a checksum of its own, so that threads can share the checking.
+PAGE_VALUES = 2**18
+
+
+def _mapping(rows: Rows) -> mmap.mmap | None:
+    """Return the read-only mapping of which an array is a view, if it is one."""
+    while isinstance(rows, np.ndarray):
+        if isinstance(rows, np.memmap) and isinstance(rows.base, mmap.mmap):
+            return rows.base if rows.mode == "r" else None
+        rows = rows.base
+    return None
+
+
+def is_large_map(rows: Rows) -> bool:
+    """Whether rows should be left in their file."""
+    return _mapping(rows) is not None and rows.size > MOST_COPIED_VALUES
+
+
+class MappedSource(Source):
+    """Rows read from their file in each search, and checked against checksums taken at first.
+
+    A file's times would not do: writing through another map need not change them.
+    """
+
+    is_sparse = False
+
+    def __init__(self, rows: Rows, method: Method, n_partitions: int, workers: Workers) -> None:
+        self.method = method
+        self.n_rows, self.n_features = rows.shape
+        self.row_bytes = 8 * self.n_features
+        mapping = _mapping(rows)
+        assert mapping is not None
+        self._rows, self._mapping, self._file_size = np.asarray(rows), mapping, mapping.size()
+        self._page_rows = max(PAGE_VALUES // self.n_features, 1)
+        self._block_rows = max(BLOCK_VALUES // (self.n_features + 2), 1)
+        self.n_partitions = min(n_partitions, self.n_rows)
+        self._runs = even_slices(self.n_rows, self.n_partitions)
+        # Indexing one row brings out whatever is wrong with the metric.
+        method.build(self._rows[:1], workers)
+
+        def admit(page: int) -> int:
+            with Workers() as alone:
+                method.check(self._page(page), alone)
+            return self._checksum(page)
+
+        self._checksums = workers.map(admit, range(-(-self.n_rows // self._page_rows)))
+
+    def _page(self, page: int) -> NDArray[Any]:
+        return self._rows[page * self._page_rows : (page + 1) * self._page_rows]
+
+    def _checksum(self, page: int) -> int:
+        return zlib.crc32(np.ascontiguousarray(self._page(page)).data)
+
+    def _verify(self, start: int, stop: int, workers: Workers) -> None:
+        pages = slice(start // self._page_rows, -(-stop // self._page_rows))
+        # The size comes first: reading a map past the end of its file would kill the process.
+        if (
+            self._mapping.size() != self._file_size
+            or workers.map(self._checksum, range(pages.start, pages.stop)) != self._checksums[pages]
+        ):
+            raise ValueError(
+                "The file behind the memory-mapped training rows has changed since fit. Fit again."
+            )
+
+    def _cut(self, partition: int) -> Iterator[tuple[int, int]]:
+        run = self._runs[partition]
+        for start in range(run.start, run.stop, self._block_rows):
+            yield start, min(start + self._block_rows, run.stop)
+
+    def blocks(self, partition: int) -> Iterator[Block]:
+        for start, stop in self._cut(partition):
+            yield Block(self.rows(start, stop), start)
+
+    def indexes(self, partition: int, workers: Workers) -> Iterator[IndexedBlock]:
+        for start, stop in self._cut(partition):
+            self._verify(start, stop, workers)
+            yield Block(self._rows[start:stop], start).indexed(self.method, workers)
+
+    def rows(self, start: int, stop: int) -> Rows:
+        """Return a view of a run of the training rows."""
+        with Workers() as alone:
+            self._verify(start, stop, alone)
+        return self._rows[start:stop]
