@@ -90,7 +90,8 @@ class NeighborsEstimator(BaseEstimator):
         method = Method(
             Metric(self.effective_metric_, self.effective_metric_params_), self.algorithm
         )
-        n_partitions = self.n_partitions or self._running_backend().count_partitions(*rows.shape)
+        backend = self._running_backend()
+        n_partitions = self.n_partitions or backend.count_partitions(*rows.shape)
         is_mapped = is_large_map(rows) and not method.metric.is_precomputed
         holder = MappedSource if is_mapped else ArraySource
         with Workers(self.n_jobs) as workers:

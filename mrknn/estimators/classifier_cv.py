@@ -29,6 +29,7 @@ SHARED_STATE = (
     "effective_metric_params_",
     "n_samples_fit_",
     "outputs_2d_",
+    "_backend",
     "_class_weights",
     "_codes",
     "_electorates",

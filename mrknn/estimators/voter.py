@@ -1,6 +1,5 @@
 """What the two classifiers share: everything but their parameters and the choice of K."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,7 +41,6 @@ class NeighborsVoter(ClassifierMixin, NeighborsPredictor):
         self.outputs_2d_ = len(classes) > 1
         self.classes_: Any = classes if self.outputs_2d_ else classes[0]
         self._class_weights = resolve_class_weight(self.class_weight, classes)
-        vars(self).pop("_electorates", None)
         self._fit_rows(rows)
         return rows, labels if self.outputs_2d_ else labels.reshape(-1)
 
@@ -50,9 +48,10 @@ class NeighborsVoter(ClassifierMixin, NeighborsPredictor):
     def _classes(self) -> list[NDArray[Any]]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
-    @cached_property
-    def _electorates(self) -> list[Electorate]:
-        return list(map(Electorate, self._codes, map(len, self._classes), self._class_weights))
+    def _hold(self, rows: Rows) -> None:
+        n_classes = map(len, self._classes)
+        self._electorates = list(map(Electorate, self._codes, n_classes, self._class_weights))
+        super()._hold(rows)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
