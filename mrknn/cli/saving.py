@@ -1,0 +1,60 @@
+"""Write files whole or not at all, and never over an input."""
+
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from mrknn.sources.tables.files import URI, File
+
+
+def check_outputs(paths: Iterable[str | None], inputs: list[File]) -> None:
+    """Raise ValueError if writing to these paths would lose a file or cannot work."""
+    seen = set()
+    for path in paths:
+        if path is None or path == "-":
+            continue
+        if URI.match(path):
+            raise ValueError(f"Cannot write {path}: results go to a file on this machine.")
+        if os.path.realpath(path) in seen:
+            raise ValueError(f"{path} is named for both the predictions and the plot.")
+        seen.add(os.path.realpath(path))
+        if os.path.isdir(path):
+            raise ValueError(f"Cannot write {path}: it is a folder.")
+        if not os.path.isdir(folder := os.path.dirname(path) or "."):
+            raise ValueError(f"Cannot write {path}: there is no folder {folder}.")
+        for file in inputs if os.path.exists(path) else []:
+            if not file.is_remote and os.path.samefile(path, file.location):
+                raise ValueError(f"{path} is one of the input files, so it will not be replaced.")
+
+
+@contextmanager
+def saved(path: str) -> Iterator[IO[bytes]]:
+    """Yield a stream that replaces `path` if the block ends well. "-" is standard output."""
+    if path == "-":
+        yield sys.stdout.buffer
+        return
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as device:
+            yield device
+        return
+    target = Path(path).resolve()
+    draft = target.with_name(f".mrknn-{secrets.token_hex(8)}")
+    try:
+        draft.touch(exist_ok=False)
+    except OSError as error:
+        raise OSError(f"Cannot write {path}: {error.strerror}.") from None
+    try:
+        with open(draft, "wb") as stream:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

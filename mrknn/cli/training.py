@@ -1,0 +1,69 @@
+"""Read the training files: into memory if they fit, and otherwise only for their statistics."""
+
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from mrknn.backends import Backend
+from mrknn.cli.arguments import DEFAULT_MAX_K
+from mrknn.cli.progress import row_counter
+from mrknn.cli.settings import shows_progress
+from mrknn.sources.tables.errors import counted
+from mrknn.sources.tables.files import File
+from mrknn.sources.tables.layout import Layout
+from mrknn.sources.tables.parsing import Chunk, open_chunks
+from mrknn.sources.tables.source import row_bytes
+from mrknn.sources.tables.survey import Survey, survey_file
+
+
+class Training(NamedTuple):
+    """The training files, their statistics, and their parsed rows unless those are too many."""
+
+    files: list[File]
+    survey: Survey
+    chunks: list[Chunk]
+
+
+def read_here(files: list[File], layout: Layout, options: Namespace, most_bytes: int) -> Training:
+    """Survey the files, and keep their rows if, once encoded, they take at most `most_bytes`."""
+    survey = Survey(layout, options.scale == "standard")
+    kept: list[Chunk] = []
+
+    def keep_if_room() -> None:
+        n_features = len(layout.numeric) + sum(len(text.counts) for text in survey.texts)
+        if survey.n_rows * row_bytes(n_features) > most_bytes:
+            kept.clear()
+
+    def read(file: File, count: Callable[[int], object]) -> Iterator[Chunk]:
+        for chunk in open_chunks(file, layout)[1]:
+            yield chunk
+            kept.append(chunk)
+            keep_if_room()
+            count(chunk.n_rows)
+
+    with row_counter("Reading", shows_progress(options)) as count:
+        for file in files:
+            survey.add_file(read(file, count))
+    survey.check()
+    return Training(files, survey, kept)
+
+
+def read_in_tasks(
+    files: list[File], layout: Layout, options: Namespace, backend: Backend
+) -> Training:
+    """Survey each file in a task of the backend."""
+    survey, *others = backend.apply(partial(survey_file, layout, options.scale == "standard"), files)
+    for other in others:
+        survey.merge(other)
+    survey.check()
+    return Training(files, survey, [])
+
+
+def choose_max_k(options: Namespace, asked: int | None, n_rows: int) -> int:
+    """Return the largest K to answer, given how many rows can be neighbours."""
+    if (asked or 1) > n_rows:
+        raise ValueError(
+            f"K cannot be {asked or 1}: only {counted(n_rows, 'training row')} can be neighbours."
+        )
+    return asked or min(DEFAULT_MAX_K[options.command], n_rows)
