@@ -109,6 +109,13 @@ def _add_tune(command: argparse.ArgumentParser) -> None:
         default="uniform",
         help="uniform (the default), distance, or uniform,distance to compare them",
     )
+    add(
+        "--memory",
+        type=_size,
+        default="8G",
+        metavar="SIZE",
+        help="refuse training files that would take more than this (default: 8G)",
+    )
 
 
 def _add_model(add: Callable[..., Any]) -> None:

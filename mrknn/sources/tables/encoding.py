@@ -1,7 +1,7 @@
 """Turn parsed rows into the numbers that are searched: fill gaps, scale, spread out categories."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,13 +28,29 @@ class Scaling:
         terms = np.array([_terms(column, scale) for column in columns]).reshape(-1, 3)
         return cls(*terms.T[:, :, None])
 
-    def apply(self, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Fill and scale an array of shape (n_columns, n_rows)."""
-        scaled = np.where(np.isnan(numbers), self.fills, numbers)
-        scaled -= self.offsets
-        with np.errstate(over="ignore"):
-            scaled /= self.spans
-        return scaled
+    @classmethod
+    def fitted(cls, numbers: NDArray[np.float64], scale: str) -> "Scaling":
+        """Return the scaling of an array of shape (n_columns, n_rows)."""
+        columns = [Statistics(len(numbers), scale == "standard") for _ in numbers]
+        for column, values in zip(columns, numbers, strict=True):
+            column.add(values)
+        return cls.of(columns, scale)
+
+    @classmethod
+    def identity(cls, n_columns: int) -> "Scaling":
+        """Return the scaling that leaves numbers and gaps as they are."""
+        return cls(*(np.full((n_columns, 1), term) for term in (np.nan, 0.0, 1.0)))
+
+    def apply(self, numbers: NDArray[np.float64], rows: NDArray[np.float64]) -> None:
+        """Fill and scale an array of shape (n_columns, n_rows) into the first columns of `rows`."""
+        step = max(TILE_NUMBERS // max(len(numbers), 1), 1)
+        for start in range(0, len(rows), step):
+            tile = numbers[:, start : start + step]
+            scaled = np.where(np.isnan(tile), self.fills, tile)
+            scaled -= self.offsets
+            with np.errstate(over="ignore"):
+                scaled /= self.spans
+            rows[start : start + step, : len(numbers)] = scaled.T
 
 
 def _terms(column: Statistics, scale: str) -> tuple[float, float, float]:
@@ -76,13 +92,6 @@ class Encoder:
         categories = [number_values(vocabulary.counts) for vocabulary in survey.texts]
         return cls(Scaling.of(survey.numbers, scale), categories, power)
 
-    def refitted(self, numbers: NDArray[np.float64], scale: str) -> "Encoder":
-        """Return this encoder with the scaling of other rows, of shape (n_columns, n_rows)."""
-        columns = [Statistics(len(numbers), scale == "standard") for _ in numbers]
-        for column, values in zip(columns, numbers, strict=True):
-            column.add(values)
-        return replace(self, scaling=Scaling.of(columns, scale))
-
     @property
     def n_features(self) -> int:
         return len(self.scaling.fills) + sum(map(len, self.categories)) + self.has_spare
@@ -99,11 +108,8 @@ class Encoder:
     def _fill(
         self, rows: NDArray[np.float64], numbers: NDArray[np.float64], texts: list[Words]
     ) -> None:
+        self.scaling.apply(numbers, rows)
         first = len(numbers)
-        step = max(TILE_NUMBERS // max(first, 1), 1)
-        for start in range(0, len(rows), step):
-            tile = slice(start, start + step)
-            rows[tile, :first] = self.scaling.apply(numbers[:, tile]).T
         mark = 0.5 ** (1 / self.power)
         n_unseen = np.zeros(len(rows))
         for words, categories in zip(texts, self.categories, strict=True):
