@@ -65,7 +65,9 @@ def run(options: Namespace) -> None:
 def _find_inputs(options: Namespace) -> tuple[list[File], File]:
     files, tests = find_files(options.train), find_files([options.test])
     if len(tests) > 1:
-        raise ValueError(f"--test takes one file, but {options.test} is {counted(len(tests), 'file')}.")
+        raise ValueError(
+            f"--test takes one file, but {options.test} is {counted(len(tests), 'file')}."
+        )
     if len(files) > 1 and tests[0].location in {file.location for file in files}:
         raise ValueError(
             f"{tests[0].name} is the test file and also one of the training files, so each of its "
@@ -78,7 +80,9 @@ def _read(
     files: list[File], test: File, options: Namespace, backend: Backend
 ) -> tuple[Training, Queries]:
     in_tasks = runs_tasks(options) and (backend.sees_local_files or all(f.shared for f in files))
-    decide = partial(find_layout, dialect=gather(Dialect, options), choices=gather(Choices, options))
+    decide = partial(
+        find_layout, dialect=gather(Dialect, options), choices=gather(Choices, options)
+    )
     # Even the first rows of a remote Parquet file cannot be had without fetching it.
     is_fetched = in_tasks and files[0].is_remote and files[0].is_parquet
     layout = backend.apply(decide, [files])[0] if is_fetched else decide(files)
@@ -114,7 +118,10 @@ class _Tally:
             n_parts = min(-(-n_queries * row_cells // WRITTEN_CELLS), n_queries)
             for part in even_slices(n_queries, n_parts):
                 run = slice(first + part.start, first + part.stop)
-                yield self._queries.keys(run), self._vote(Batch(run, batch.distances[part], batch.ids[part]))
+                yield (
+                    self._queries.keys(run),
+                    self._vote(Batch(run, batch.distances[part], batch.ids[part])),
+                )
 
     def _vote(self, batch: Batch) -> Votes:
         options = self._options

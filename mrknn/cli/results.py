@@ -44,7 +44,9 @@ def choose_output(path: str | None, chosen: str | None) -> tuple[str, str]:
         return path or f"predictions.{chosen or 'json'}", chosen or "json"
     found = chosen or PurePath(path).suffix.lower().removeprefix(".")
     if found not in WRITERS:
-        raise ValueError(f"End {path} in .json, .csv or .parquet, or name its format with --format.")
+        raise ValueError(
+            f"End {path} in .json, .csv or .parquet, or name its format with --format."
+        )
     return path, found
 
 
@@ -56,7 +58,9 @@ def _write_json(stream: IO[bytes], contents: Contents, answers: Answers) -> None
     shares = "{" + ", ".join(f"{name.replace('%', '%%')}: %r" for name in labels) + "}"
     if contents.max_k:
         label, shares = (f"[{', '.join([part] * contents.max_k)}]" for part in (label, shares))
-    template = "%s: " + (f'{{"prediction": {label}, "proba": {shares}}}' if contents.proba else label)
+    template = "%s: " + (
+        f'{{"prediction": {label}, "proba": {shares}}}' if contents.proba else label
+    )
     opening = "{\n"
     for keys, votes in answers:
         rows = _rows(list(map(encode, keys)), labels, votes)
@@ -97,7 +101,9 @@ def _write_parquet(stream: IO[bytes], contents: Contents, answers: Answers) -> N
     with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
         for keys, votes in answers:
             shares = votes.shares.reshape(len(keys), -1)
-            writer.write(pa.table([keys, *map(labels.take, votes.winners.T), *shares.T], schema=schema))
+            writer.write(
+                pa.table([keys, *map(labels.take, votes.winners.T), *shares.T], schema=schema)
+            )
 
 
 WRITERS = {"json": _write_json, "csv": _write_csv, "parquet": _write_parquet}

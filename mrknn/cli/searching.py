@@ -20,7 +20,7 @@ from mrknn.sources.tables.parsing import number_labels
 from mrknn.sources.tables.queries import Queries
 from mrknn.sources.tables.source import TableSource
 
-# `--memory` must hold the rows this many times over: parsed, encoded and indexed, with room to work.
+# `--memory` must hold this many copies of the rows: parsed, encoded, indexed, and room to work.
 HELD_COPIES = 5
 # When files are streamed, a block of rows and a batch of queries each get this part of it.
 STREAMED_PARTS = 12

@@ -26,12 +26,23 @@ Line = tuple[str, str]
 def say(options: Namespace, lines: Iterable[Line]) -> None:
     """Print each topic and its text on standard error."""
     for topic, text in [] if options.quiet else lines:
-        indents = {"initial_indent": topic.ljust(TOPIC_WIDTH), "subsequent_indent": " " * TOPIC_WIDTH}
-        print(textwrap.fill(text, LINE_WIDTH, break_long_words=False, break_on_hyphens=False, **indents), file=sys.stderr)
+        indents = {
+            "initial_indent": topic.ljust(TOPIC_WIDTH),
+            "subsequent_indent": " " * TOPIC_WIDTH,
+        }
+        print(
+            textwrap.fill(
+                text, LINE_WIDTH, break_long_words=False, break_on_hyphens=False, **indents
+            ),
+            file=sys.stderr,
+        )
 
 
 def _columns(heading: Heading, columns: Iterable[int]) -> str:
-    titles = [heading.title(column) for column in columns]
+    titles = [
+        heading.title(column) + " (unnamed)" * (heading.named and not heading.names[column])
+        for column in columns
+    ]
     return f"column{'s' * (len(titles) > 1)} {listed(titles, 5)}"
 
 
@@ -80,4 +91,7 @@ def describe_test(queries: Queries, survey: Survey, n_unseen: int) -> Iterator[L
         yield "", f"{counted(n_bare, 'row')} without a label left out of the accuracy"
     if new := sorted(queries.labels.counts.keys() - survey.labels.counts.keys() - {""}):
         n_rows = counted(sum(queries.labels.counts[label] for label in new), "row")
-        yield "", f"{n_rows} with a label that no training row has: {listed(list(map(quoted, new)), 4)}"
+        yield (
+            "",
+            f"{n_rows} with a label that no training row has: {listed(list(map(quoted, new)), 4)}",
+        )

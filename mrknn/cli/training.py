@@ -53,7 +53,9 @@ def read_in_tasks(
     files: list[File], layout: Layout, options: Namespace, backend: Backend
 ) -> Training:
     """Survey each file in a task of the backend."""
-    survey, *others = backend.apply(partial(survey_file, layout, options.scale == "standard"), files)
+    survey, *others = backend.apply(
+        partial(survey_file, layout, options.scale == "standard"), files
+    )
     for other in others:
         survey.merge(other)
     survey.check()

@@ -70,7 +70,9 @@ def run(options: Namespace) -> None:
         rows = encoder.encode(chunks)
         codes = number_labels(chunks, number_values(survey.labels.counts))
         chunks.clear()
-        max_k = choose_max_k(options, options.max_k and min(options.max_k, len(rows) - 1), len(rows) - 1)
+        max_k = choose_max_k(
+            options, options.max_k and min(options.max_k, len(rows) - 1), len(rows) - 1
+        )
         model = MRKNNClassifierCV(
             max_k,
             cv=cv,
@@ -109,7 +111,10 @@ def _choose_splitter(options: Namespace, survey: Survey) -> tuple[Any, str]:
         how = f"{resamples}, each on the rows it lacks; the spread is their standard deviation"
         return Bootstrap(options.bootstrap, random_state=options.seed), how
     if not options.cv:
-        return None, "leave-one-out; the spread is the standard deviation over five parts of the rows"
+        return (
+            None,
+            "leave-one-out; the spread is the standard deviation over five parts of the rows",
+        )
     if options.cv > (most := max(survey.labels.counts.values())):
         raise ValueError(f"--cv cannot be above {most}, the number of rows in the largest class.")
     how = f"{options.cv} shuffled, stratified folds; the spread is their standard deviation"

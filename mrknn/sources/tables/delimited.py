@@ -88,7 +88,7 @@ def _find_shape(file: File, dialect: Dialect) -> tuple[str, int, int]:
     # Without its quoted text, a row is one line and every separator in it counts.
     text = re.sub(r'"[^"]*"', '""', "".join(lines[start : start + FIRST_LINES]))
     separator = dialect.separator or max(
-        SEPARATORS, key=lambda mark: (sum(mark in row for row in text.split("\n")) or mark == ",")
+        SEPARATORS, key=lambda mark: sum(mark in row for row in text.split("\n")) or mark == ","
     )
     reader = csv.reader(lines[start:], delimiter=separator)
     widths, line = {}, start + 1

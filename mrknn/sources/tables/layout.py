@@ -135,7 +135,9 @@ def _joined(left: pa.Array, right: pa.Array) -> pa.Array:
 
 
 def _choose_all(heading: Heading, entries: Sequence[str], option: str) -> set[int]:
-    names = [name for entry in entries for name in ([entry] if heading.find(entry) else entry.split(","))]
+    names = [
+        name for entry in entries for name in ([entry] if heading.find(entry) else entry.split(","))
+    ]
     return {heading.choose(name.strip(), option) for name in names}
 
 
@@ -164,6 +166,10 @@ def _whole_numbers(column: pa.Array, decimal: str) -> NDArray[np.float64] | None
     return values if (values == np.floor(values)).all() else None
 
 
+def _counts_rows(values: NDArray[np.float64]) -> bool:
+    return len(values) >= FEWEST_COUNTED_ROWS and values[0] in (0, 1) and all(np.diff(values) == 1)
+
+
 def _find_ids(
     heading: Heading, sample: list[pa.Array], free: list[int], choices: Choices, decimal: str
 ) -> list[int]:
@@ -172,9 +178,8 @@ def _find_ids(
         ends = [0, len(heading.names) - 1] if heading.is_typed else [0]
         ids = ids + [column for column in ends if not heading.names[column]]
     values = None if choices.no_id else _whole_numbers(sample[0], decimal)
-    if values is not None and len(values) >= FEWEST_COUNTED_ROWS:
-        if values[0] in (0, 1) and (np.diff(values) == 1).all():
-            ids = [*ids, 0]
+    if values is not None and _counts_rows(values):
+        ids = [*ids, 0]
     ids = [column for column in ids if column in free]
     # An id that is named may be in the test file alone.
     if choices.id and (heading.find(choices.id) or choices.id.isdecimal() or not heading.named):

@@ -154,19 +154,25 @@ class Parser:
         elif text.lower().strip("+-") in ("inf", "infinity") or _is_too_large(text):
             fix = f"Numbers must lie within ±{LARGEST_NUMBER:g}."
         elif fraction and fraction[1] != self.decimal and not THOUSANDS.fullmatch(text):
-            fix = f"If '{fraction[1]}' is the decimal mark throughout, use --decimal '{fraction[1]}'."
+            fix = (
+                f"If '{fraction[1]}' is the decimal mark throughout, use --decimal '{fraction[1]}'."
+            )
         else:
             fix = "Correct it, or leave it empty"
             if is_number_like(text):
                 fix = f"Save numbers like -1234{self.decimal}5, without units or thousands marks"
-            fix += f". If the column holds categories, use --categorical {heading.argument(column)}."
+            fix += (
+                f". If the column holds categories, use --categorical {heading.argument(column)}."
+            )
         return TableError(
             f"{place}, column {heading.title(column)}: {quoted(text)} cannot be read as a number. "
             + fix
         )
 
 
-def open_chunks(file: File, layout: Layout, is_test: bool = False) -> tuple[Parser, Iterator[Chunk]]:
+def open_chunks(
+    file: File, layout: Layout, is_test: bool = False
+) -> tuple[Parser, Iterator[Chunk]]:
     """Return a file's parser and its chunks. A test file has keys, and may lack labels."""
     batches = read_cells(file, layout.dialect)
     first = layout.heading
