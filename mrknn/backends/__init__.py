@@ -1,17 +1,36 @@
 """Where map, combine and reduce run. Each backend is imported when it is chosen."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mrknn.backends.base import Backend, BackendError
 
-__all__ = ["Backend", "BackendError", "ThreadingBackend"]
+if TYPE_CHECKING:
+    from mrknn.backends.hadoop.backend import MRJobBackend
+    from mrknn.backends.processes import JoblibBackend
+    from mrknn.backends.spark.backend import SparkBackend
+    from mrknn.backends.threads import ThreadingBackend
+
+__all__ = [
+    "Backend",
+    "BackendError",
+    "JoblibBackend",
+    "MRJobBackend",
+    "SparkBackend",
+    "ThreadingBackend",
+]
 
 _HOMES = {
+    "JoblibBackend": "mrknn.backends.processes",
+    "MRJobBackend": "mrknn.backends.hadoop.backend",
+    "SparkBackend": "mrknn.backends.spark.backend",
     "ThreadingBackend": "mrknn.backends.threads",
 }
 BACKEND_NAMES = {
     "threading": "ThreadingBackend",
+    "multiprocessing": "JoblibBackend",
+    "hadoop": "MRJobBackend",
+    "spark": "SparkBackend",
 }
 
 

@@ -27,6 +27,11 @@ class Backend(ABC):
     #: Queries come in batches that take about this much memory, with their neighbour lists.
     batch_bytes = 64 * 2**20
 
+    @property
+    def sees_local_files(self) -> bool:
+        """Whether tasks can open this machine's files."""
+        return True
+
     @abstractmethod
     def run(self, job: "Job") -> "Neighbors":
         """Return the merge of the job's map over every partition. The engine checks it."""

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from mrknn.backends.base import Backend
 from mrknn.mapreduce import Job
+from mrknn.mapreduce.neighbors import NEIGHBOR_BYTES
 from mrknn.search import Rows
 from mrknn.search.workers import even_slices
 from mrknn.sources import Source
 
-# A neighbour's distance and id, and a query's place in the search order.
-NEIGHBOR_BYTES = 16
+# A query's place in the search order.
 QUERY_BYTES = 16
 
 

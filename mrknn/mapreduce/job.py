@@ -1,28 +1,37 @@
 """One search of a source for a batch of queries, and its map step."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mrknn.mapreduce.neighbors import CoverageError, Neighbors, merge
+from mrknn.mapreduce.neighbors import CoverageError, Neighbors, check_coverage, merge
 from mrknn.search import Rows, Workers
 from mrknn.search.nearest import Lists
 from mrknn.sources import IndexedBlock, Source
 
 
 def map_partition(
-    partition: int, blocks: Iterable[IndexedBlock], queries: Rows, k: int, workers: Workers
-) -> Neighbors:
-    """Search the blocks of one partition, which may be none."""
-    found = Neighbors(*Lists.allocate(queries.shape[0], 0), k, frozenset([partition]), 0)
+    partition: int,
+    blocks: Iterable[IndexedBlock],
+    query_blocks: Sequence[Rows],
+    k: int,
+    workers: Workers,
+) -> list[Neighbors]:
+    """Search the blocks of one partition, which may be none. Return a record per query block."""
+    found = [
+        Neighbors(*Lists.allocate(queries.shape[0], 0), k, frozenset([partition]), 0)
+        for queries in query_blocks
+    ]
     for index, ids in blocks:
-        distances, rows = index.search(queries, min(k, index.n_rows), workers)
-        if isinstance(ids, np.ndarray):
-            rows = ids[rows]
-        elif ids:
-            rows += ids
-        found = merge(found, Neighbors(distances, rows, k, frozenset(), index.n_rows))
+        for number, queries in enumerate(query_blocks):
+            distances, rows = index.search(queries, min(k, index.n_rows), workers)
+            if isinstance(ids, np.ndarray):
+                rows = ids[rows]
+            elif ids:
+                rows += ids
+            record = Neighbors(distances, rows, k, frozenset(), index.n_rows)
+            found[number] = merge(found[number], record)
         # Let a streamed block go before the next one is loaded.
         del index, ids
     return found
@@ -61,17 +70,11 @@ class Job:
             with Workers() as alone:
                 return self.map(partition, block, alone)
         blocks = self.source.indexes(partition, workers)
-        return map_partition(partition, blocks, self.queries[block], self.k, workers)
+        return map_partition(partition, blocks, [self.queries[block]], self.k, workers)[0]
 
     def check(self, result: Neighbors) -> Neighbors:
         """Return a result, having proved that it counts each training row once for each query."""
-        source = self.source
-        if missing := set(range(source.n_partitions)) - result.partitions:
-            raise CoverageError(f"Training partition {min(missing)} was never searched.")
-        if result.n_rows != source.n_rows:
-            raise CoverageError(
-                f"{result.n_rows} training rows were searched, but there are {source.n_rows}."
-            )
+        check_coverage(result, self.source.n_partitions, self.source.n_rows)
         if len(result.ids) != self.queries.shape[0]:
             raise CoverageError(
                 f"{len(result.ids)} queries were answered, but there are {self.queries.shape[0]}."

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from mrknn.search.nearest import Lists, merge_lists
 
+# A distance and an id.
+NEIGHBOR_BYTES = 16
+
 
 class CoverageError(RuntimeError):
     """Training rows were missed or counted twice, so there is no answer to give."""
@@ -46,6 +49,15 @@ def merge(left: Neighbors, right: Neighbors) -> Neighbors:
     else:
         lists = Lists(*(left if left.n_rows else right)[:2])
     return Neighbors(*lists, left.k, left.partitions | right.partitions, left.n_rows + right.n_rows)
+
+
+def check_coverage(record: Neighbors, n_partitions: int, n_rows: int) -> Neighbors:
+    """Return a record, having proved that it counts each training row once."""
+    if missing := set(range(n_partitions)) - record.partitions:
+        raise CoverageError(f"Training partition {min(missing)} was never searched.")
+    if record.n_rows != n_rows:
+        raise CoverageError(f"{record.n_rows} training rows were searched, but there are {n_rows}.")
+    return record
 
 
 def stack(blocks: Sequence[Neighbors]) -> Neighbors:

@@ -1,0 +1,236 @@
+"""The backend that runs MapReduce jobs through mrjob."""
+
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from functools import cache, partial
+from importlib import import_module, resources
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cloudpickle
+from mrjob.conf import combine_lists
+from mrjob.parse import is_uri
+
+from mrknn import __version__
+from mrknn.backends.base import BackendError
+from mrknn.backends.failures import Failure
+from mrknn.backends.hadoop.jobs import ApplyJob, Search, SearchJob, TaskJob
+from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, line
+from mrknn.backends.hadoop.runner import Runner
+from mrknn.backends.staging import StagingBackend
+from mrknn.mapreduce import Job, Neighbors
+from mrknn.mapreduce.shuffle import Shuffle, cut_pieces
+from mrknn.search.workers import count_workers
+from mrknn.sources import Source
+
+# mrjob warns of things that are normal here, such as having no mrjob.conf.
+logging.getLogger("mrjob").addHandler(logging.NullHandler())
+
+RUNNERS = {
+    "hadoop": ("mrknn.backends.hadoop.streaming", "StreamingRunner"),
+    "local": ("mrknn.backends.hadoop.local", "LocalRunner"),
+    "inline": ("mrknn.backends.hadoop.inline", "InlineRunner"),
+    "emr": ("mrjob.emr", "EMRJobRunner"),
+    "dataproc": ("mrjob.dataproc", "DataprocJobRunner"),
+}
+REDUCERS = "mapreduce.job.reduces"
+# Hadoop's default of 2 would cut a file of one record in two, and start a task for nothing.
+JOBCONF = {"mapreduce.job.maps": 1}
+
+
+@cache
+def _runner_class(name: str) -> type[Runner]:
+    module, class_name = RUNNERS[name]
+    try:
+        found = getattr(import_module(module), class_name)
+    except ImportError as error:
+        raise BackendError(f"mrjob's {name} runner cannot be imported: {error}") from error
+    return found if issubclass(found, Runner) else type(class_name, (Runner, found), {})
+
+
+class Input(NamedTuple):
+    """A folder of numbered records, as a path or URI."""
+
+    folder: str
+    n_records: int
+
+
+class MRJobBackend(StagingBackend):
+    """Search by MapReduce jobs, on Hadoop or in mrjob's simulation of it.
+
+    The training set is staged at the first search and reused. It is removed on `close`, on refit,
+    when the model is collected and at exit.
+
+    Parameters
+    ----------
+    runner : {"hadoop", "local", "inline", "emr", "dataproc"}, default="hadoop"
+        "local" runs each task as a subprocess, and "inline" runs them in this process.
+    python_bin : str or list of str, default=None
+        The Python that runs the tasks. It needs this version of mrknn. The default is the packed
+        environment's, or else `python3` on a cluster and this Python for "local".
+    environment : path or URI, default=None
+        An archive of a Python environment with mrknn, such as conda-pack or venv-pack make. It is
+        unpacked as `environment` beside each task.
+    jobconf : dict, default=None
+        Hadoop properties, such as "mapreduce.job.reduces".
+    **options
+        Any other option of the runner, as named in mrjob.conf, and `conf_paths`.
+
+    Examples
+    --------
+    >>> MRJobBackend("local", num_cores=2)
+    MRJobBackend(runner='local', options={'num_cores': 2})
+    """
+
+    batch_bytes = 128 * 2**20
+    #: The most rows that one input record holds, in bytes. A task holds several copies of one.
+    piece_bytes = 32 * 2**20
+
+    _counters: Mapping[str, Mapping[str, int]] = {}
+
+    def __init__(
+        self,
+        runner: str = "hadoop",
+        *,
+        python_bin: str | list[str] | None = None,
+        environment: str | os.PathLike[str] | None = None,
+        jobconf: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        if runner not in RUNNERS:
+            raise ValueError(
+                f"Unknown runner {runner!r}. Choose from {list(RUNNERS)}, or use SparkBackend."
+            )
+        self.runner = runner
+        self.python_bin = python_bin
+        self.environment = environment
+        self.jobconf = jobconf
+        self.options = options
+        if options and (unknown := {*options} - {"conf_paths", *_runner_class(runner).OPT_NAMES}):
+            raise ValueError(f"mrjob's {runner} runner has no option {min(unknown)!r}.")
+
+    @property
+    def counters(self) -> Mapping[str, Mapping[str, int]]:
+        """Hadoop's counters for the last job that finished, by group and name."""
+        return self._counters
+
+    @property
+    def sees_local_files(self) -> bool:
+        return self.runner in ("inline", "local")
+
+    def run(self, job: Job) -> Neighbors:
+        source = job.source
+        with self._staging(source, partial(self._write_input, self._pieces(source))) as staged:
+            shuffle = Shuffle.plan(
+                job, staged.n_records, int((self.jobconf or {}).get(REDUCERS, 0))
+            )
+            files = {
+                "search": Search(source.method, job.k, staged.n_records, source.n_rows),
+                "queries": shuffle.query_blocks,
+            }
+            if source.portable:
+                files["source"] = source
+            options = self._job_options(job.n_jobs)
+            options["jobconf"][REDUCERS] = shuffle.n_reducers
+            reduced = self._run_job(SearchJob, staged, files, options | {"progress": job.progress})
+            return shuffle.assemble(reduced, source)
+
+    def apply(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        if not (files := [[item] for item in items]):
+            return []
+        with ExitStack() as steps:
+            staged = self._write_input(files, steps)
+            results = self._run_job(ApplyJob, staged, {"function": function}, self._job_options())
+        if [number for number, _ in results] != list(range(len(files))):
+            raise BackendError(f"The job gave {len(results)} results for {len(files)} items.")
+        return [result for _, result in results]
+
+    def _pieces(self, source: Source) -> Iterable[Iterable[object]]:
+        for partition in range(source.n_partitions):
+            yield [None] if source.portable else cut_pieces(source, partition, self.piece_bytes)
+
+    def _private_folder(self, steps: ExitStack) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="mrknn-", dir=self.options.get("local_tmp_dir")))
+        steps.callback(shutil.rmtree, folder, ignore_errors=True)
+        return folder.absolute()
+
+    def _write_input(self, files: Iterable[Iterable[object]], steps: ExitStack) -> Input:
+        """Stage files of records. Each file gets a map task, or more if Hadoop splits it."""
+        folder = self._private_folder(steps) / "input"
+        folder.mkdir()
+        n_records = 0
+        for number, values in enumerate(files):
+            for value in values:
+                with (folder / f"part-{number:05d}").open("ab") as file:
+                    file.write(line(b"%d" % n_records, value))
+                n_records += 1
+        if uri := _runner_class(self.runner).place(folder, self.options, steps):
+            shutil.rmtree(folder.parent)
+        return Input(uri or str(folder), n_records)
+
+    def _place_environment(self, steps: ExitStack) -> str:
+        archive = os.fspath(self.environment or "")
+        if is_uri(archive):
+            return archive
+        if not (path := Path(archive).absolute()).is_file():
+            raise FileNotFoundError(f"The packed environment {archive!r} is not a file.")
+        return _runner_class(self.runner).place(path, self.options, steps) or str(path)
+
+    def _job_options(self, n_jobs: int | None = None) -> dict[str, Any]:
+        options = self.options | {"jobconf": JOBCONF | dict(self.jobconf or {})}
+        if self.runner == "inline":
+            # The nodes' Python is moot, and more simulated cores would only cut the work finer.
+            return {"num_cores": 1} | options
+        if self.runner == "local":
+            options.setdefault("num_cores", count_workers(n_jobs))
+        options["python_bin"] = self.python_bin
+        if self.environment:
+            archive = f"{self._stage(MRJobBackend, self._place_environment)}#environment"
+            options["upload_archives"] = combine_lists(options.get("upload_archives"), archive)
+            options["python_bin"] = self.python_bin or "environment/bin/python"
+        return options
+
+    def _run_job(
+        self, kind: type[TaskJob], staged: Input, files: dict[str, Any], options: dict[str, Any]
+    ) -> list[tuple[int, Any]]:
+        """Run a job with `files` in its distributed cache, and return its records by number."""
+        with ExitStack() as steps:
+            folder = self._private_folder(steps)
+            script = folder / "mrknn_task.py"
+            script.write_bytes(resources.files(__package__).joinpath("launcher.py").read_bytes())
+            for name, value in files.items():
+                with (folder / name).open("wb") as file:
+                    cloudpickle.dump(value, file, protocol=5)
+            uploads = [str(folder / name) for name in files]
+            ours = {
+                "mr_job_script": str(script),
+                "steps": [step.description(0) for step in kind([]).steps()],
+                "extra_args": [kind.__name__, __version__],
+                "input_paths": [staged.folder],
+                "upload_files": combine_lists(options.get("upload_files"), uploads),
+                "local_tmp_dir": str(folder),
+            }
+            runner = steps.enter_context(_runner_class(self.runner)(**options | ours))
+            records = _read_output(runner.records())
+            self._counters = runner.counters()[0]
+            return records
+
+
+def _read_output(lines: Iterable[bytes]) -> list[tuple[int, Any]]:
+    """Return a job's records in order of their keys, or raise the first error that a task met."""
+    records, failures = [], []
+    for key, value in map(RecordProtocol().read, lines):
+        if key == FAILURE:
+            failures.append(Failure(*decode(value)))
+        else:
+            records.append((int(key), decode(value)))
+    records.sort(key=lambda record: record[0])
+    failures += [value for _, value in records if isinstance(value, Failure)]
+    if failures:
+        raise failures[0].error()
+    return records

@@ -1,0 +1,145 @@
+"""The MRJobs. The search is imported only by steps that use it, since Numba is slow to load."""
+
+import pickle
+import threading
+from collections.abc import Iterable, Iterator
+from functools import cached_property, reduce
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mrjob.compat import jobconf_from_env
+from mrjob.job import MRJob
+
+from mrknn.backends.failures import PASSING_ERRORS, Failure
+from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, encode, line
+
+if TYPE_CHECKING:
+    from mrknn.mapreduce import Neighbors
+    from mrknn.search import Method
+
+# Hadoop kills a task that is silent for ten minutes.
+HEARTBEAT_SECONDS = 30
+
+Records = Iterator[tuple[bytes, bytes]]
+
+
+class TaskJob(MRJob):
+    """A job whose parameters are files in the distributed cache, and whose errors are records."""
+
+    INPUT_PROTOCOL = INTERNAL_PROTOCOL = OUTPUT_PROTOCOL = RecordProtocol
+
+    #: Where the distributed cache appears.
+    folder = Path()
+
+    def cached(self, name: str) -> Any:
+        """Load a parameter."""
+        with (self.folder / name).open("rb") as file:
+            return pickle.load(file)
+
+    def should_retry(self, error: Exception) -> bool:
+        """Return whether Hadoop has another attempt to make, and it might go better."""
+        step = "map" if jobconf_from_env("mapreduce.task.ismap") == "true" else "reduce"
+        attempt = int(jobconf_from_env("mapreduce.task.attempt.id", "0").rpartition("_")[2])
+        allowed = int(jobconf_from_env(f"mapreduce.{step}.maxattempts", 1))
+        return isinstance(error, PASSING_ERRORS) and attempt + 1 < allowed
+
+    def _beat(self, done: threading.Event) -> None:
+        while not done.wait(HEARTBEAT_SECONDS):
+            self.set_status("working")
+
+    def execute(self) -> None:
+        done = threading.Event()
+        heart = threading.Thread(target=self._beat, args=[done], daemon=True)
+        heart.start()
+        try:
+            super().execute()
+        except Exception as error:
+            if self.should_retry(error):
+                raise
+            self.stdout.write(line(FAILURE, Failure.of(error)))
+        finally:
+            done.set()
+            heart.join()
+
+
+class ApplyJob(TaskJob):
+    """Call a function on each numbered item."""
+
+    def mapper(self, number: bytes, item: bytes) -> Records:
+        try:
+            result = self.cached("function")(decode(item))
+        except Exception as error:
+            if self.should_retry(error):
+                raise
+            result = Failure.of(error)
+        yield number, encode(result)
+
+
+class Search(NamedTuple):
+    """What every step of a search must know."""
+
+    method: "Method"
+    k: int
+    n_pieces: int
+    n_rows: int
+
+
+class SearchJob(TaskJob):
+    """Input is keyed by piece: its rows, or a portable source. The rest is keyed by query block."""
+
+    @cached_property
+    def search(self) -> Search:
+        return self.cached("search")
+
+    @cached_property
+    def query_blocks(self) -> list[Any]:
+        return self.cached("queries")
+
+    def mapper_init(self) -> None:
+        self.found: list[Neighbors] = []
+
+    def mapper(self, key: bytes, value: bytes) -> None:
+        from mrknn.mapreduce import map_partition, merge
+        from mrknn.search import Workers
+        from mrknn.sources import Block
+
+        piece, number = decode(value), int(key)
+        with Workers(int(jobconf_from_env("mapreduce.map.cpu.vcores", 1))) as workers:
+            if isinstance(piece, Block):
+                blocks = [piece.indexed(self.search.method, workers)]
+            else:
+                blocks = self.cached("source").indexes(number, workers)
+            found = map_partition(number, blocks, self.query_blocks, self.search.k, workers)
+        # Merging here spares the combiner, which is a new process, from loading the search.
+        self.found = list(map(merge, self.found, found)) if self.found else found
+
+    def mapper_final(self) -> Records:
+        for block, record in enumerate(self.found):
+            yield b"%d" % block, encode(record)
+
+    def _merged(self, values: Iterable[bytes]) -> "Neighbors":
+        from mrknn.mapreduce import merge
+
+        return reduce(merge, map(decode, values))
+
+    def combiner(self, key: bytes, values: Iterator[bytes]) -> Records:
+        head = list(islice(values, 2))
+        if key == FAILURE or len(head) == 1:
+            yield from ((key, value) for value in chain(head, values))
+        else:
+            yield key, encode(self._merged(chain(head, values)))
+
+    def reducer(self, key: bytes, values: Iterator[bytes]) -> Records:
+        from mrknn.mapreduce.neighbors import CoverageError, check_coverage
+
+        if key == FAILURE:
+            yield from ((key, value) for value in values)
+            return
+        try:
+            record = check_coverage(self._merged(values), self.search.n_pieces, self.search.n_rows)
+        except CoverageError as error:
+            # Carry on: the failure of a mapper, which would explain this, comes last.
+            yield key, encode(Failure.of(error))
+        else:
+            yield key, encode(record)

@@ -1,0 +1,48 @@
+"""The script that starts each task: `launcher.py --mapper ... JOB VERSION`.
+
+It is copied to the nodes alone, and must be able to report that they lack the driver's mrknn. So
+until that is known it uses only the standard library, in syntax that any Python 3 reads.
+"""
+
+import base64
+import os
+import pickle
+import socket
+import sys
+from typing import Any
+
+
+def load_job(name: str, version: str) -> Any:
+    """Return a job's class, or raise ImportError if this is not the driver's mrknn."""
+    import mrknn
+
+    if mrknn.__version__ != version:
+        raise ImportError("it has mrknn " + mrknn.__version__)
+    from mrknn.backends.hadoop import jobs
+
+    return getattr(jobs, name)
+
+
+def main() -> None:
+    """Run the task that the arguments name."""
+    *arguments, name, version = sys.argv[1:]
+    # Whatever a metric or a library prints must stay out of the task's records.
+    with os.fdopen(os.dup(1), "wb") as output:
+        os.dup2(2, 1)
+        try:
+            job_class = load_job(name, version)
+        except (ImportError, SyntaxError) as error:
+            message = (
+                "The tasks need mrknn {0}, but {1} on {2} cannot run it: {3}. Install mrknn=={0} on "
+                "every node, or give MRJobBackend another python_bin or a packed environment."
+            ).format(version, sys.executable, socket.gethostname(), error)  # noqa: UP032
+            output.write(b"failure\t" + base64.b64encode(pickle.dumps((message,))) + b"\n")
+        else:
+            job_class(arguments).sandbox(sys.stdin.buffer, output, sys.stderr.buffer).execute()
+        # Hadoop fails a task that leaves its input unread.
+        for _ in sys.stdin.buffer:
+            pass
+
+
+if __name__ == "__main__":
+    main()

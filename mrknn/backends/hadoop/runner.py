@@ -1,0 +1,50 @@
+"""What the backend asks of any mrjob runner."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from mrjob.runner import MRJobRunner
+from mrjob.step import StepFailedException
+from mrjob.util import to_lines
+
+from mrknn.backends.base import BackendError
+
+
+class Runner(MRJobRunner):
+    """Comes before one of mrjob's runners. Each instance runs one job, or stages for later ones."""
+
+    def __init__(
+        self, progress: Callable[[float], object] = lambda share: None, **options: Any
+    ) -> None:
+        super().__init__(stdin=io.BytesIO(), **options)
+        self.progress = progress
+
+    @classmethod
+    def _default_opts(cls) -> dict[str, Any]:
+        # The nodes have mrjob, since they have mrknn.
+        ours = {"bootstrap_mrjob": False, "cleanup_on_failure": ["TMP", "JOB"], "label": "mrknn"}
+        return super()._default_opts() | ours
+
+    @classmethod
+    def place(cls, path: Path, options: dict[str, Any], steps: ExitStack) -> str | None:
+        """Copy a file or folder to where jobs can reuse it, and return its URI there.
+
+        None means that jobs read it where it is.
+        """
+        return None
+
+    def records(self) -> Iterator[bytes]:
+        """Run the job, and yield the lines of its output."""
+        try:
+            self.run()
+        except StepFailedException as error:
+            raise BackendError(f"The job failed. {error}") from error
+        yield from to_lines(self.cat_output())
+
+    def cleanup(self, mode: Any = None) -> None:
+        super().cleanup(mode)
+        # mrjob's wrapper for `setup` commands leaves this behind.
+        Path(f"/tmp/wrapper.lock.{self.get_job_key()}").unlink(missing_ok=True)

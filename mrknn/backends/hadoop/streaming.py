@@ -1,0 +1,87 @@
+"""mrjob's Hadoop runner, which submits a Hadoop streaming job."""
+
+import posixpath
+import re
+import uuid
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mrjob.hadoop import HadoopJobRunner, fully_qualify_hdfs_path
+from mrjob.logs.step import _interpret_hadoop_jar_command_stderr
+
+from mrknn.backends.base import BackendError
+from mrknn.backends.hadoop.client import Client
+from mrknn.backends.hadoop.runner import Runner
+
+
+@cache
+def _version(client: Client) -> str:
+    said = client.call("version").decode(errors="replace")
+    if not (match := re.search(r"^Hadoop (\d[\d.]*\d)", said, re.MULTILINE)):
+        raise BackendError(f"`{' '.join(client.command)} version` did not name Hadoop: {said!r}")
+    return match[1]
+
+
+def _remove(client: Client, path: str) -> None:
+    """Remove a path. Failing to must not cost the caller an answer, or hide an earlier error."""
+    try:
+        client.remove(path)
+    except BackendError as error:
+        warnings.warn(f"{path} may be left on the cluster. {error}", stacklevel=1)
+
+
+class StreamingRunner(Runner, HadoopJobRunner):
+    """mrjob builds the command, and `Client` runs it, in three JVMs where mrjob would start 18.
+
+    The job's input must have come from `place`. Its output goes beside it, in the same private
+    folder, and Hadoop's client uploads the other files to the job's own private folder.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._client = Client(tuple(self.get_hadoop_bin()))
+        self._upload_mgr = None
+        folder = posixpath.dirname(self._input_paths[0])
+        self._output_dir = posixpath.join(folder, f"output-{uuid.uuid4().hex}")
+
+    @classmethod
+    def _default_opts(cls) -> dict[str, Any]:
+        # The user's home folder, so that no empty parents are left behind.
+        return super()._default_opts() | {"check_input_paths": False, "hadoop_tmp_dir": ""}
+
+    @classmethod
+    def place(cls, path: Path, options: dict[str, Any], steps: ExitStack) -> str:
+        runner = cls(**options)
+        runner._find_binaries_and_jars()
+        parent = fully_qualify_hdfs_path(runner._opts["hadoop_tmp_dir"])
+        folder = posixpath.join(parent, f"mrknn-{uuid.uuid4().hex}")
+        steps.callback(_remove, runner._client, folder)
+        runner._client.upload(path, folder)
+        return posixpath.join(folder, path.name)
+
+    def get_hadoop_version(self) -> str:
+        return _version(self._client)
+
+    def _find_binaries_and_jars(self) -> None:
+        self.get_hadoop_version()
+        if not self.get_hadoop_streaming_jar():
+            raise BackendError(
+                "Hadoop's streaming jar was not found. Set HADOOP_HOME, or pass "
+                "hadoop_streaming_jar, which is usually share/hadoop/tools/lib/hadoop-streaming-*.jar."
+            )
+
+    def _run(self) -> None:
+        self._create_setup_wrapper_scripts()
+        arguments = self._args_for_streaming_step(0)[len(self._client.command) :]
+        log = self._client.run_job(arguments, self.progress)
+        self._log_interpretations.append({"step": _interpret_hadoop_jar_command_stderr(log)})
+
+    def cat_output(self) -> Iterator[bytes]:
+        return self._client.lines("fs", "-cat", posixpath.join(self._output_dir, "part-*"))
+
+    def _cleanup_hadoop_tmp(self) -> None:
+        _remove(self._client, self._output_dir)

@@ -1,0 +1,1 @@
+"""Native PySpark: `backend` drives jobs on a `session`, and executors run `tasks`."""

@@ -1,0 +1,113 @@
+"""The RDDs of a search: cached indexes, a map over broadcast queries, and a shuffle to merge."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from math import ceil
+from typing import Any
+
+from py4j.protocol import Py4JError
+from pyspark import RDD, Broadcast, SparkContext, StorageLevel
+
+from mrknn import __version__
+from mrknn.backends.spark import tasks
+from mrknn.backends.spark.session import collect, count_attempts, find_context, is_stopped
+from mrknn.mapreduce import Job, Neighbors
+from mrknn.mapreduce.shuffle import Shuffle, cut_pieces
+from mrknn.sources import Source
+
+__all__ = ["apply", "cache_source", "find_context", "search"]
+
+# A smaller piece is not worth a task.
+SMALLEST_PIECE_BYTES = 2**20
+
+
+def _then(rdd: RDD[Any], step: Callable[..., tasks.Pairs], *arguments: Any) -> RDD[Any]:
+    guard = tasks.Guard(step, arguments, __version__, count_attempts(rdd.context))
+    return rdd.mapPartitionsWithIndex(guard)
+
+
+def _numbered(context: SparkContext, items: list[Any]) -> RDD[Any]:
+    """Return an RDD with one (number, item) in each partition."""
+    return context.parallelize(list(enumerate(items)), len(items))
+
+
+def _answers(pairs: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
+    for key, value in pairs:
+        if key == tasks.FAILED:
+            raise value.error()
+    return pairs
+
+
+def _release(context: SparkContext, releases: list[Callable[[], object]]) -> None:
+    """Drop cached RDDs and broadcasts, unless they are going with their session or process."""
+
+    def release_all() -> None:
+        with suppress(Py4JError, OSError):
+            for release in reversed(releases):
+                release()
+
+    if not is_stopped(context) and threading.main_thread().is_alive():
+        # Garbage collection can strike while this thread is in the middle of a call to Java.
+        thread = threading.Thread(target=release_all)
+        thread.start()
+        thread.join()
+
+
+def cache_source(
+    context: SparkContext, source: Source, piece_bytes: int, steps: ExitStack
+) -> RDD[Any]:
+    """Return an RDD of indexed blocks with a partition for each piece, to be cached at first use."""
+    releases: list[Callable[[], object]] = []
+    steps.callback(_release, context, releases)
+
+    def send(value: object) -> Broadcast[Any]:
+        sent = context.broadcast(value)
+        releases.append(sent.destroy)
+        return sent
+
+    if source.portable:
+        partitions = _numbered(context, [None] * source.n_partitions)
+        indexes = _then(partitions, tasks.index_partition, send(source))
+    else:
+        # A broadcast of its own lets a piece go only where it is needed, again if an executor is
+        # lost, and lets the driver's JVM keep it on disk. `parallelize` would put it in every task.
+        share = ceil(8 * source.n_rows * source.n_features / context.defaultParallelism) + 2**16
+        piece_bytes = min(piece_bytes, max(share, SMALLEST_PIECE_BYTES))
+        seed = _numbered(context, [None])
+        indexes = context.union(
+            [
+                _then(seed, tasks.index_piece, send(piece), source.method)
+                for partition in range(source.n_partitions)
+                for piece in cut_pieces(source, partition, piece_bytes)
+            ]
+        )
+    releases.append(indexes.unpersist)
+    return indexes.setName("mrknn training set").persist(StorageLevel.MEMORY_AND_DISK)
+
+
+def search(indexes: RDD[Any], job: Job) -> Neighbors:
+    """Run a job on its source's cached indexes."""
+    n_pieces = indexes.getNumPartitions()
+    shuffle = Shuffle.plan(job, n_pieces)
+    queries = indexes.context.broadcast(shuffle.query_blocks)
+    releases: list[Callable[[], object]] = [queries.destroy]
+    try:
+        # The keys are block numbers, so they are their own hashes.
+        mapped = _then(indexes, tasks.search, queries, job.k).partitionBy(shuffle.n_reducers, abs)
+        releases.append(mapped.cleanShuffleDependencies)
+        reduced = _then(mapped, tasks.reduce_blocks, n_pieces, job.source.n_rows)
+        pairs = collect(reduced, job.progress)
+    finally:
+        _release(indexes.context, releases)
+    # A failed map task also leaves the other reducers short, so its own error goes first.
+    pairs.sort(key=lambda pair: pair[0] == tasks.FAILED and "CoverageError" in pair[1].message)
+    return shuffle.assemble(_answers(pairs), job.source)
+
+
+def apply(context: SparkContext, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    """Return `function(item)` for each item, from a task each."""
+    if not items:
+        return []
+    pairs = collect(_then(_numbered(context, items), tasks.call, function))
+    return [result for _, result in _answers(pairs)]

@@ -1,0 +1,98 @@
+"""What runs on Spark's executors."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from pyspark import Broadcast, TaskContext
+
+import mrknn
+from mrknn.backends.base import BackendError
+from mrknn.backends.failures import PASSING_ERRORS, Failure
+from mrknn.mapreduce import map_partition, merge
+from mrknn.mapreduce.neighbors import check_coverage
+from mrknn.search import Method, Workers
+from mrknn.sources import IndexedBlock
+
+# The key under which a failure passes through the shuffle.
+FAILED = -1
+INSTALL = "Install mrknn=={} on every executor, or set PYSPARK_PYTHON to a Python that has it."
+
+Pairs = Iterator[tuple[int, Any]]
+
+
+class Guard(NamedTuple):
+    """Runs a step on one partition of an RDD, and turns a lasting error into a record."""
+
+    step: Callable[..., Pairs]
+    arguments: tuple[Any, ...]
+    version: str
+    n_attempts: int
+
+    def __call__(self, number: int, pairs: Pairs) -> Pairs:
+        failures = []
+
+        def sound() -> Pairs:
+            for key, value in pairs:
+                if key == FAILED:
+                    failures.append((key, value))
+                else:
+                    yield key, value
+
+        try:
+            if mrknn.__version__ != self.version:
+                raise BackendError(
+                    f"An executor has mrknn {mrknn.__version__}, and the driver has "
+                    f"{self.version}. {INSTALL.format(self.version)}"
+                )
+            yield from self.step(number, sound(), *self.arguments)
+        except Exception as error:
+            if isinstance(error, PASSING_ERRORS) and _task().attemptNumber() + 1 < self.n_attempts:
+                raise
+            failures.append((FAILED, Failure.of(error)))
+        yield from failures
+
+
+def _task() -> TaskContext:
+    task = TaskContext.get()
+    assert task is not None
+    return task
+
+
+def _workers() -> Workers:
+    return Workers(max(int(_task().cpus()), 1))
+
+
+def index_piece(_: int, pairs: Pairs, piece: Broadcast[Any], method: Method) -> Pairs:
+    """Index the rows that the driver sent."""
+    with _workers() as workers:
+        for number, _none in pairs:
+            yield number, piece.value.indexed(method, workers)
+
+
+def index_partition(_: int, pairs: Pairs, source: Broadcast[Any]) -> Pairs:
+    """Load and index a partition of a portable source."""
+    with _workers() as workers:
+        for number, _none in pairs:
+            yield from ((number, block) for block in source.value.indexes(number, workers))
+
+
+def search(number: int, pairs: Pairs, query_blocks: Broadcast[Any], k: int) -> Pairs:
+    """Map: yield a piece's record for each query block."""
+    blocks: Iterator[IndexedBlock] = (block for _, block in pairs)
+    with _workers() as workers:
+        yield from enumerate(map_partition(number, blocks, query_blocks.value, k, workers))
+
+
+def reduce_blocks(_: int, pairs: Pairs, n_pieces: int, n_rows: int) -> Pairs:
+    """Reduce: merge each query block's records as they arrive, and prove that none is missing."""
+    found: dict[int, Any] = {}
+    for block, record in pairs:
+        found[block] = merge(found[block], record) if block in found else record
+    for block, record in found.items():
+        yield block, check_coverage(record, n_pieces, n_rows)
+
+
+def call(_: int, pairs: Pairs, function: Callable[[Any], Any]) -> Pairs:
+    """Apply a function to each item."""
+    for number, item in pairs:
+        yield number, function(item)

@@ -1,0 +1,76 @@
+"""What a backend keeps between jobs, and when it goes."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from mrknn.backends.base import Backend
+
+if TYPE_CHECKING:
+    from mrknn.sources import Source
+
+Value = TypeVar("Value")
+
+
+def _undo(steps: ExitStack, owner: int) -> None:
+    # A forked child inherits the finalizer, but what it would remove is still the parent's.
+    if os.getpid() == owner:
+        steps.close()
+
+
+class Staged(Generic[Value]):
+    """The result of `make(steps)`, whose steps are undone on `remove`, collection or exit."""
+
+    def __init__(self, make: Callable[[ExitStack], Value]) -> None:
+        with ExitStack() as steps:
+            self.value = make(steps)
+            self.remove = weakref.finalize(self, _undo, steps.pop_all(), os.getpid())
+
+
+class StagingBackend(Backend):
+    """A backend that stages each source once, and removes it when either of them goes.
+
+    Public attributes are parameters. They alone are copied, pickled and shown.
+    """
+
+    def __init__(self) -> None:
+        self._staged: weakref.WeakKeyDictionary[Any, Staged[Any]] = weakref.WeakKeyDictionary()
+        self._lock = threading.RLock()
+
+    def _stage(self, owner: object, make: Callable[[ExitStack], Value]) -> Value:
+        """Return what is staged for `owner`, making it if need be. It must not refer to `owner`."""
+        with self._lock:
+            if owner not in self._staged:
+                self._staged[owner] = Staged(make)
+            return self._staged[owner].value
+
+    def _discard(self, owner: object) -> None:
+        if (staged := self._staged.pop(owner, None)) is not None:
+            staged.remove()
+
+    @contextmanager
+    def _staging(self, source: "Source", make: Callable[[ExitStack], Value]) -> Iterator[Value]:
+        """Yield a staged source. It may be to blame for an error, so after one it is dropped."""
+        try:
+            yield self._stage(source, make)
+        except Exception:
+            self._discard(source)
+            raise
+
+    def close(self) -> None:
+        for owner in list(self._staged):
+            self._discard(owner)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        StagingBackend.__init__(self)
+        vars(self).update(state)
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value!r}" for name, value in self.__getstate__().items() if value)
+        return f"{type(self).__name__}({', '.join(shown)})"
