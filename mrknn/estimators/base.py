@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mrknn.backends import Backend, resolve_backend
 from mrknn.backends.engine import Batch, Engine
+from mrknn.estimators.batches import join
 from mrknn.estimators.leave_one_out import without_self
 from mrknn.estimators.parameters import check_k, check_option, check_parameters
 from mrknn.search import Method, Metric, Rows, Workers
@@ -25,22 +26,6 @@ FORMAT = 1
 # Values are checked by the kernels that read them anyway, and on every core.
 ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 GRAPH_MODES = ("connectivity", "distance")
-
-
-def join(
-    n_queries: int, batches: Iterable[Batch], answer: Callable[[Batch], list[NDArray[Any]]]
-) -> list[NDArray[Any]]:
-    """Join the arrays that `answer` makes of each batch along their first axis."""
-    results: list[NDArray[Any]] = []
-    for batch in batches:
-        parts = answer(batch)
-        if len(batch.ids) == n_queries:
-            results = parts
-            continue
-        results = results or [np.empty((n_queries, *a.shape[1:]), a.dtype) for a in parts]
-        for result, part in zip(results, parts, strict=True):
-            result[batch.queries] = part
-    return results
 
 
 class NeighborsEstimator(BaseEstimator):

@@ -4,18 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn.base import MultiOutputMixin
 
 from mrknn.backends.engine import Batch
-from mrknn.estimators.base import NeighborsEstimator, join
+from mrknn.estimators.batches import join
 from mrknn.estimators.weighting import Weights
 
 
-class NeighborsPredictor(MultiOutputMixin, NeighborsEstimator):
-    """An estimator that predicts from its neighbours' targets."""
+class NeighborsPredictor:
+    """A mixin for a `NeighborsEstimator` that predicts from its neighbours' targets."""
 
     max_k: int | None
     weights: Weights
+    _k: Any
+    _search: Any
 
     @property
     def _weights(self) -> Weights:

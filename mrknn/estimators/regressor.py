@@ -4,19 +4,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from mrknn.backends import Backend
 from mrknn.backends.engine import Batch
 from mrknn.estimators.averaging import average
+from mrknn.estimators.base import NeighborsEstimator
 from mrknn.estimators.predictor import NeighborsPredictor
 from mrknn.estimators.targets import plain_targets
 from mrknn.estimators.weighting import Weights
 
 
-class MRKNNRegressor(RegressorMixin, NeighborsPredictor):
+class MRKNNRegressor(MultiOutputMixin, RegressorMixin, NeighborsPredictor, NeighborsEstimator):
     """Exact k-nearest-neighbour regression: the weighted mean of the neighbours' targets.
 
     The parameters are those of `MRKNNClassifier` without `class_weight`, and the attributes are

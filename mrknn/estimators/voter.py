@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_array, check_consistent_length
 
 from mrknn.backends.engine import Batch
 from mrknn.estimators.accuracy import Accuracy
+from mrknn.estimators.base import NeighborsEstimator
 from mrknn.estimators.labels import recode
 from mrknn.estimators.parameters import check_k
 from mrknn.estimators.predictor import NeighborsPredictor
@@ -24,7 +25,7 @@ from mrknn.estimators.weighting import Weights
 from mrknn.search import Rows
 
 
-class NeighborsVoter(ClassifierMixin, NeighborsPredictor):
+class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, NeighborsEstimator):
     """An estimator whose neighbours vote, once for each output."""
 
     class_weight: ClassWeight

@@ -16,6 +16,7 @@ VOTE_NS = 4
 PREFETCH_QUERIES = 4
 # Totals this close may round to one probability.
 NEAR_TIE = 1 - 1e-15
+LAST_CODE = 2**31 - 1
 
 
 class Votes(NamedTuple):
@@ -56,26 +57,52 @@ def _first_largest_share(totals: NDArray[np.float64], weight_sum: float, voted: 
     return winner
 
 
+@inlined
+def _count_heads(
+    voted: NDArray[np.int32], first_k: int, counts: NDArray[np.int64], winners: NDArray[np.int32]
+) -> None:
+    """Find the winners when every vote weighs 1, with no branch that depends on the votes.
+
+    A class's standing packs its count above its number, reversed so that the first wins a tie.
+    """
+    best = 0
+    for rank in range(len(voted)):
+        code = np.uint32(voted[rank])
+        count = counts[code] + 1
+        counts[code] = count
+        best = max(best, count << 32 | LAST_CODE - code)
+        winners[np.uint32(max(rank + 1 - first_k, 0))] = LAST_CODE - (best & LAST_CODE)
+
+
 @kernel
 def _tally(
     ballots: _Ballots,
     span: tuple[int, int, int],
     votes: Votes,
-    totals: NDArray[np.float64],
-    voted: NDArray[np.int32],
+    scratch: tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.int32]],
 ) -> bool:
     """Fill the votes for K from `first_k` to `last_k`, from column `first_column` on.
 
-    `totals` starts and ends as zeros. Returns False if some query's weights sum to zero.
+    The scratch space is `totals` and `counts`, which start and end as zeros, and `voted`. Returns
+    False if some query's weights sum to zero.
     """
     ids, weights, codes, class_weights, own_codes = ballots
     first_k, last_k, first_column = span
+    totals, counts, voted = scratch
+    is_plain = len(weights) == 0 and votes.shares.shape[2] == 0
+    for factor in class_weights.flat:
+        is_plain &= factor == 1
     for query in range(len(ids)):
         ahead = min(query + PREFETCH_QUERIES, len(ids) - 1)
         for rank in range(last_k):
             prefetch(codes, ids[ahead, rank])
             row = ids[query, rank]
-            voted[rank] = codes[row] if len(codes) else row % len(totals)
+            voted[rank] = codes[np.uint64(row)] if len(codes) else row % len(totals)
+        if is_plain:
+            _count_heads(voted, first_k, counts, votes.winners[query, first_column:])
+            for code in voted:
+                counts[np.uint32(code)] = 0
+            continue
         own = np.int64(own_codes[query]) if len(own_codes) else -1
         leader, lead, runner_up, weight_sum, whole = 0, 0.0, 0.0, 0.0, True
         for rank in range(last_k):
@@ -165,12 +192,12 @@ class Electorate:
         factors = self._factors(left_out is not None)
 
         def count(span: Span, block: slice) -> bool:
+            totals, counts = np.zeros(self.n_classes), np.zeros(self.n_classes, np.int64)
             return _tally(
                 _Ballots(ids[block], span.weigh(block), codes, factors, own_codes[block]),
                 (span.first_k, span.last_k, span.first_k - first_k),
                 Votes(votes.winners[block], votes.shares[block]),
-                np.zeros(self.n_classes),
-                np.empty(span.last_k, np.int32),
+                (totals, counts, np.empty(span.last_k, np.int32)),
             )
 
         for_each_span(count, weights, distances, first_k, VOTE_NS, n_jobs)
