@@ -1,11 +1,20 @@
 """Accuracy for every K, counted a batch at a time so that no prediction has to be kept."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mrknn.backends.engine import Batch
+from mrknn.estimators.batches import for_weighing
+from mrknn.estimators.labels import Codes
+from mrknn.estimators.voting import Electorate
+from mrknn.estimators.weighting import Weights
 from mrknn.search.compiling import frozen, kernel
+
+# Stands for an answer that is wrong in some output. -1 is a class that the model has not seen.
+MISS = np.int32(-2)
 
 
 @kernel
@@ -22,42 +31,60 @@ def _add_hits(
             counted[column] += weight if winners[query, column] == truth else 0.0
 
 
-class Accuracy:
-    """A running count of right answers, for each K and each part of the queries.
+@dataclass(frozen=True)
+class Exam:
+    """Queries whose classes are known.
 
-    Parameters
+    Attributes
     ----------
     truths : list of ndarray of shape (n_queries,)
         For each output, the right class numbers. An answer must match them all.
-    n_ks : int
-    parts : ndarray of shape (n_queries,), default=None
+    parts : ndarray of shape (n_queries,) or None
         The number of each query's part.
-    sample_weight : ndarray of shape (n_queries,), default=None
+    sample_weight : ndarray of shape (n_queries,) or None
+    are_left_out : bool
+        Whether the queries are the training rows, in leave-one-out.
     """
 
-    def __init__(
+    truths: Sequence[Codes]
+    parts: NDArray[np.uint8] | None = None
+    sample_weight: NDArray[np.float64] | None = None
+    are_left_out: bool = False
+
+    def accuracies(
         self,
-        truths: Sequence[NDArray[np.int32]],
-        n_ks: int,
-        parts: NDArray[np.uint8] | None = None,
-        sample_weight: NDArray[np.float64] | None = None,
-    ) -> None:
-        self.n_queries = n_queries = len(truths[0])
-        self._truths = [frozen(truth.astype(np.int32, copy=False)) for truth in truths]
-        self._parts = frozen(np.zeros(n_queries, np.uint8) if parts is None else parts)
-        self._weights = frozen(np.ones(n_queries) if sample_weight is None else sample_weight)
-        self._sizes = np.bincount(self._parts, self._weights)
-        self._hits = np.zeros((len(self._sizes), n_ks))
+        batches: Iterable[Batch],
+        electorates: Sequence[Electorate],
+        weightings: Sequence[Weights],
+        n_jobs: int | None,
+    ) -> NDArray[np.float64]:
+        """Return shape (1 + n_parts, n_ks, n_weightings): over all queries, then over each part."""
+        n_queries = len(self.truths[0])
+        parts = np.zeros(n_queries, np.uint8) if self.parts is None else self.parts
+        row_weights = np.ones(n_queries) if self.sample_weight is None else self.sample_weight
+        sizes, hits = np.bincount(parts, row_weights), None
+        for batch in for_weighing(n_queries, batches, weightings):
+            if hits is None:
+                hits = np.zeros((len(weightings), len(sizes), batch.ids.shape[1]))
+            columns = self.truths[0][batch.queries].astype(np.int32), parts[batch.queries]
+            for weights, counted in zip(weightings, hits, strict=True):
+                answers = self._answers(batch, electorates, weights, n_jobs)
+                _add_hits(*map(frozen, (answers, *columns, row_weights[batch.queries])), counted)
+        assert hits is not None
+        hits = np.moveaxis(hits, 0, -1)
+        return np.concatenate([[hits.sum(axis=0) / sizes.sum()], hits / sizes[:, None, None]])
 
-    def add(self, queries: slice, winners: Sequence[NDArray[np.int32]]) -> None:
-        """Count some queries' answers: for each output, an array of shape (n_queries, n_ks)."""
-        answers = winners[0]
-        for other, truth in zip(winners[1:], self._truths[1:], strict=True):
-            answers = np.where(other == truth[queries, None], answers, np.int32(-2))
-        truths, parts = self._truths[0][queries], self._parts[queries]
-        _add_hits(frozen(answers), truths, parts, self._weights[queries], self._hits)
-
-    def scores(self) -> NDArray[np.float64]:
-        """Return accuracies of shape (1 + n_parts, n_ks): over all queries, then over each part."""
-        pooled = self._hits.sum(axis=0) / self._sizes.sum()
-        return np.vstack([pooled, self._hits / self._sizes[:, None]])
+    def _answers(
+        self, batch: Batch, electorates: Sequence[Electorate], weights: Weights, n_jobs: int | None
+    ) -> NDArray[np.int32]:
+        """Return the first output's winners for each K, or `MISS` where another's are wrong."""
+        left_out = batch.queries if self.are_left_out else None
+        answers, *others = (
+            voters.vote(
+                batch.distances, batch.ids, weights, n_jobs=n_jobs, left_out=left_out
+            ).winners
+            for voters in electorates
+        )
+        for winners, truth in zip(others, self.truths[1:], strict=True):
+            answers[winners != truth[batch.queries, None]] = MISS
+        return answers

@@ -1,6 +1,6 @@
 """What every estimator shares: holding the training rows, and searching them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from mrknn.backends import Backend, resolve_backend
 from mrknn.backends.engine import Batch, Engine
 from mrknn.estimators.batches import join
-from mrknn.estimators.leave_one_out import without_self
+from mrknn.estimators.leave_one_out import search_left_out
 from mrknn.estimators.parameters import check_k, check_option, check_parameters
 from mrknn.search import Method, Metric, Rows, Workers
 from mrknn.search.precomputed import check_graph_format
@@ -114,44 +114,38 @@ class NeighborsEstimator(BaseEstimator):
         # scikit-learn's checks take longer than a search for one row.
         return X if is_plain else validate_data(self, X, reset=False, **ARRAY_CHECKS)
 
-    def _loader(self, X: Any) -> tuple[int, Callable[[slice], Rows], int]:
-        """Check the queries. Return their number, a function that loads some, and one's bytes."""
-        source = self._source
-        if X is None:
-            return source.n_rows, lambda run: source.rows(run.start, run.stop), source.row_bytes
-        is_precomputed = source.method.metric.is_precomputed
-        if is_precomputed:
-            check_graph_format(X)
-        queries = self._as_queries(X)
-        with Workers(self.n_jobs) as workers:
-            source.method.check(queries, workers)
-        n_queries = queries.shape[0]
-        if not issparse(queries):
-            return n_queries, queries.__getitem__, 8 * source.n_features
-        if source.is_sparse or is_precomputed:
-            return n_queries, queries.__getitem__, 16 * queries.nnz // n_queries
-        return n_queries, lambda run: queries[run].toarray(), source.row_bytes
+    def _engine(self) -> Engine:
+        return Engine(self._source, self._running_backend(), self.n_jobs, bool(self.verbose))
 
-    def _search(
-        self, X: Any, k: int, name: str = "n_neighbors", *, at_once: bool = False
-    ) -> tuple[int, Iterable[Batch]]:
-        """Return the number of queries, and their neighbours: with `at_once`, in a single batch."""
+    def _search(self, X: Any, k: int, name: str = "n_neighbors") -> tuple[int, Iterable[Batch]]:
+        """Return the number of queries, and their neighbours. X=None is leave-one-out."""
         self._check_fitted()
         k, source = check_k(k, name), self._source
-        n_queries, load, row_bytes = self._loader(X)
+        queries = None if X is None else self._checked_queries(X)
+        n_queries = source.n_rows if queries is None else queries.shape[0]
         if k + (X is None) > source.n_rows:
             raise ValueError(
                 f"Expected {name} {'<' if X is None else '<='} n_samples_fit, but {name} = {k}, "
                 f"n_samples_fit = {source.n_rows}, n_samples = {n_queries}"
             )
-        engine = Engine(source, self._running_backend(), self.n_jobs, bool(self.verbose))
-        batches = engine.search(load, n_queries, k + (X is None), row_bytes)
-        if X is None:
-            batches = (without_self(batch, self.n_jobs) for batch in batches)
-        if not at_once:
-            return n_queries, batches
-        lists = join(n_queries, batches, lambda batch: [batch.distances, batch.ids])
-        return n_queries, [Batch(slice(0, n_queries), *lists)]
+        engine = self._engine()
+        if queries is None:
+            return n_queries, search_left_out(engine, k)
+        if not issparse(queries):
+            return n_queries, engine.search(queries.__getitem__, n_queries, k)
+        if source.is_sparse or source.method.metric.is_precomputed:
+            row_bytes = 16 * queries.nnz // n_queries
+            return n_queries, engine.search(queries.__getitem__, n_queries, k, row_bytes)
+        return n_queries, engine.search(lambda run: queries[run].toarray(), n_queries, k)
+
+    def _checked_queries(self, X: Any) -> Rows:
+        method = self._source.method
+        if method.metric.is_precomputed:
+            check_graph_format(X)
+        queries = self._as_queries(X)
+        with Workers(self.n_jobs) as workers:
+            method.check(queries, workers)
+        return queries
 
     def kneighbors(
         self,

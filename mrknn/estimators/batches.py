@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.backends.engine import Batch
+from mrknn.estimators.weighting import Weights
 
 
 def join(
@@ -23,3 +24,16 @@ def join(
         for result, part in zip(results, parts, strict=True):
             result[batch.queries] = part
     return results
+
+
+def as_one(n_queries: int, batches: Iterable[Batch]) -> Batch:
+    """Return all the queries' neighbours in a single batch."""
+    lists = join(n_queries, batches, lambda batch: [batch.distances, batch.ids])
+    return Batch(slice(0, n_queries), *lists)
+
+
+def for_weighing(
+    n_queries: int, batches: Iterable[Batch], weightings: Iterable[Weights]
+) -> Iterable[Batch]:
+    """Join the batches if a function is to weigh them, since it may look across queries."""
+    return [as_one(n_queries, batches)] if any(map(callable, weightings)) else batches

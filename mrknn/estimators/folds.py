@@ -10,14 +10,11 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from mrknn.backends.engine import Batch
-from mrknn.estimators.accuracy import Accuracy
+from mrknn.estimators.batches import as_one
 from mrknn.estimators.classifier import MRKNNClassifier
-from mrknn.estimators.labels import Codes
+from mrknn.estimators.leave_one_out import deal, left_out_accuracies
 from mrknn.estimators.targets import ClassWeight
 from mrknn.estimators.weighting import Weights
-
-# Leave-one-out's spread is over this many parts, so that it compares with five-fold validation's.
-N_PARTS = 5
 
 
 class FoldClassifier(MRKNNClassifier):
@@ -51,8 +48,8 @@ class FoldClassifier(MRKNNClassifier):
     ) -> NDArray[np.float64]:
         """Return scores of shape (max_k, n_weightings)."""
         if scoring in (None, "accuracy"):
-            return self._accuracies(X, self._truths(y), max_k, weightings)[0]
-        (found,) = self._search(X, max_k, at_once=True)[1]
+            return self._accuracies(X, y, (max_k, "max_k"), weightings)
+        found = as_one(*self._search(X, max_k))
         return self._ask_scorer(X, y, found, weightings, scoring)
 
     def score_left_out(
@@ -62,10 +59,9 @@ class FoldClassifier(MRKNNClassifier):
 
         They are those of the pooled leave-one-out predictions, and then of each part of them.
         """
-        parts = _deal(self._codes[0])
         if scoring in (None, "accuracy"):
-            return self._accuracies(None, self._codes, max_k, weightings, parts)
-        (found,) = self._search(None, max_k, at_once=True)[1]
+            return left_out_accuracies(self._engine(), self._electorates, max_k, weightings)
+        found, parts = as_one(*self._search(None, max_k)), deal(self._codes[0])
         self._is_training = True
         scores = [self._ask_scorer(X, y, found, weightings, scoring)]
         for part in range(parts.max() + 1):
@@ -80,18 +76,6 @@ class FoldClassifier(MRKNNClassifier):
                     scores.append(np.full_like(scores[0], np.nan))
         return np.array(scores)
 
-    def _accuracies(
-        self,
-        X: Any,
-        truths: list[Codes],
-        max_k: int,
-        weightings: list[Weights],
-        parts: NDArray[np.uint8] | None = None,
-    ) -> NDArray[np.float64]:
-        tallies = [(weights, Accuracy(truths, max_k, parts)) for weights in weightings]
-        self._count_hits(X, (max_k, "max_k"), tallies)
-        return np.stack([accuracy.scores() for _, accuracy in tallies], axis=-1)
-
     def _ask_scorer(
         self, X: Any, y: NDArray[Any], found: Batch, weightings: list[Weights], scoring: Any
     ) -> NDArray[np.float64]:
@@ -102,12 +86,3 @@ class FoldClassifier(MRKNNClassifier):
             self.n_neighbors, self.weights = rank + 1, weightings[choice]
             scores[rank, choice] = scorer(self, X, y)
         return scores
-
-
-def _deal(codes: Codes) -> NDArray[np.uint8]:
-    """Deal rows to parts class by class, like cards, and return each row's part."""
-    parts = np.empty(len(codes), np.uint8)
-    order = np.argsort(codes, kind="stable")
-    for part in range(N_PARTS):
-        parts[order[part::N_PARTS]] = part
-    return parts

@@ -14,39 +14,40 @@ MOST_BYTE_CLASSES = 256
 # The hash table is kept at most an eighth full.
 TABLE_BITS = 11
 GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+HALF = np.uint64(32)
 
 
 @kernel
 def _number_by_appearance(
     words: NDArray[np.unsignedinteger],
-    table: NDArray[np.int32],
+    table: NDArray[np.uint64],
     firsts: NDArray[np.int64],
     codes: NDArray[np.uint8],
 ) -> int:
-    """Number the distinct rows of `words`, and count them: 0 if `firsts` has no room for all.
+    """Number rows of `words` by their digests, and count them: 0 if there are too many, or a clash.
 
-    `table` starts as -1s. `firsts` receives the row at which each number first appears.
+    `table` starts as zeros, and holds pairs of a digest and its number plus one. `firsts` receives
+    the row at which each number first appears. One-word rows cannot share a digest.
     """
     n_classes, width = 0, words.shape[1]
     for row in range(len(words)):
         digest = np.uint64(words[row, 0]) * GOLDEN_RATIO
         for word in range(1, width):
-            digest = (digest ^ np.uint64(words[row, word])) * GOLDEN_RATIO
-        slot = np.int64(digest >> np.uint64(64 - TABLE_BITS))
-        while table[slot] >= 0:
-            first = firsts[table[slot]]
-            is_same = words[row, 0] == words[first, 0]
-            for word in range(1, width):
-                is_same &= words[row, word] == words[first, word]
-            if is_same:
-                break
-            slot = (slot + 1) % 2**TABLE_BITS
-        if table[slot] < 0:
+            digest = (digest ^ digest >> HALF ^ np.uint64(words[row, word])) * GOLDEN_RATIO
+        slot = digest >> np.uint64(64 - TABLE_BITS)
+        while table[slot, 1] and table[slot, 0] != digest:
+            slot = (slot + np.uint64(1)) % np.uint64(2**TABLE_BITS)
+        if not table[slot, 1]:
             if n_classes == len(firsts):
                 return 0
-            table[slot], firsts[n_classes] = n_classes, row
+            firsts[n_classes] = row
             n_classes += 1
-        codes[row] = table[slot]
+            table[slot, 0], table[slot, 1] = digest, n_classes
+        code = table[slot, 1] - np.uint64(1)
+        codes[row] = code
+        for word in range(width if width > 1 else 0):
+            if words[row, word] != words[firsts[code], word]:
+                return 0
     return n_classes
 
 
@@ -79,7 +80,7 @@ def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
         return _encode_objects(labels)
     word = np.dtype(f"u{np.gcd(labels.itemsize, 8)}")
     words = frozen(labels).view(word).reshape(len(labels), labels.itemsize // word.itemsize)
-    table, firsts = np.full(2**TABLE_BITS, -1, np.int32), np.empty(MOST_BYTE_CLASSES, np.int64)
+    table, firsts = np.zeros((2**TABLE_BITS, 2), np.uint64), np.empty(MOST_BYTE_CLASSES, np.int64)
     codes = np.empty(len(labels), np.uint8)
     if n_found := _number_by_appearance(words, table, firsts, codes):
         classes, ranks = np.unique(labels[firsts[:n_found]], return_inverse=True)

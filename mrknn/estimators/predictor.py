@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from mrknn.backends.engine import Batch
-from mrknn.estimators.batches import join
+from mrknn.estimators.batches import for_weighing, join
 from mrknn.estimators.weighting import Weights
 
 
@@ -33,6 +33,6 @@ class NeighborsPredictor:
     ) -> list[NDArray[Any]]:
         """Return the arrays of `answer(batch, first_k)`, for every K or for `n_neighbors` alone."""
         k, name = self._depth(all_k)
-        # A function may look across queries, so batches must not show through to it.
-        n_queries, batches = self._search(X, k, name, at_once=callable(self._weights))
+        n_queries, batches = self._search(X, k, name)
+        batches = for_weighing(n_queries, batches, [self._weights])
         return join(n_queries, batches, lambda batch: answer(batch, 1 if all_k else k))

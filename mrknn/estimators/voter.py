@@ -9,10 +9,9 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_array, check_consistent_length
 
 from mrknn.backends.engine import Batch
-from mrknn.estimators.accuracy import Accuracy
+from mrknn.estimators.accuracy import Exam
 from mrknn.estimators.base import NeighborsEstimator
 from mrknn.estimators.labels import recode
-from mrknn.estimators.parameters import check_k
 from mrknn.estimators.predictor import NeighborsPredictor
 from mrknn.estimators.targets import (
     ClassWeight,
@@ -59,15 +58,13 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
         state.pop("_electorates", None)
         return state
 
-    def _vote(
-        self, X: Any, batch: Batch, weights: Weights, first_k: int, shares: bool = False
-    ) -> list[Votes]:
+    def _vote(self, X: Any, batch: Batch, first_k: int, shares: bool = False) -> list[Votes]:
         """Return each output's votes for a batch of the queries X."""
         return [
             electorate.vote(
                 batch.distances,
                 batch.ids,
-                weights,
+                self._weights,
                 first_k=first_k,
                 shares=shares,
                 n_jobs=self.n_jobs,
@@ -81,7 +78,7 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
 
     def _predict(self, X: Any, all_k: bool) -> NDArray[Any]:
         def answer(batch: Batch, first_k: int) -> list[NDArray[Any]]:
-            outputs = zip(self._classes, self._vote(X, batch, self._weights, first_k), strict=True)
+            outputs = zip(self._classes, self._vote(X, batch, first_k), strict=True)
             labels = [classes.take(votes.winners) for classes, votes in outputs]
             return [np.stack(labels, axis=-1)] if self.outputs_2d_ else labels
 
@@ -89,7 +86,7 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
 
     def _predict_proba(self, X: Any, all_k: bool) -> Any:
         def answer(batch: Batch, first_k: int) -> list[NDArray[Any]]:
-            outputs = self._vote(X, batch, self._weights, first_k, shares=True)
+            outputs = self._vote(X, batch, first_k, shares=True)
             return [votes.shares if all_k else votes.shares[:, 0] for votes in outputs]
 
         shares = self._answer(X, all_k, answer)
@@ -110,17 +107,20 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
                 accuracy_score(column[[stranger]], classes[:1])
         return truths
 
-    def _count_hits(
-        self, X: Any, depth: tuple[int, str], tallies: list[tuple[Weights, Accuracy]]
-    ) -> None:
-        """Search once, and count each weighting's right answers for every K."""
-        at_once = any(callable(weights) for weights, _ in tallies)
-        n_queries, batches = self._search(X, *depth, at_once=at_once)
-        check_consistent_length(range(n_queries), range(tallies[0][1].n_queries))
-        for batch in batches:
-            for weights, accuracy in tallies:
-                outputs = self._vote(X, batch, weights, first_k=1)
-                accuracy.add(batch.queries, [votes.winners for votes in outputs])
+    def _accuracies(
+        self,
+        X: Any,
+        y: Any,
+        depth: tuple[int, str],
+        weightings: list[Weights],
+        sample_weight: NDArray[np.float64] | None = None,
+    ) -> NDArray[np.float64]:
+        """Search once, and return accuracies of shape (n_ks, n_weightings)."""
+        n_queries, batches = self._search(X, *depth)
+        truths = self._truths(y)
+        check_consistent_length(range(n_queries), truths[0], sample_weight)
+        exam = Exam(truths, sample_weight=sample_weight, are_left_out=X is None)
+        return exam.accuracies(batches, self._electorates, weightings, self.n_jobs)[0]
 
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
         """Return each query's class: shape (n_queries,), or (n_queries, n_outputs)."""
@@ -145,14 +145,9 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
         self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> NDArray[np.float64]:
         """Return the accuracy for each K, in an array of shape (max_k,)."""
-        self._check_fitted()
-        truths, depth = self._truths(y), self._depth(all_k=True)
         row_weights = None
         if sample_weight is not None:
             row_weights = check_array(
                 sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
             ).ravel()
-            check_consistent_length(truths[0], row_weights)
-        accuracy = Accuracy(truths, check_k(*depth), sample_weight=row_weights)
-        self._count_hits(X, depth, [(self._weights, accuracy)])
-        return accuracy.scores()[0]
+        return self._accuracies(X, y, self._depth(all_k=True), [self._weights], row_weights)[:, 0]

@@ -1,20 +1,28 @@
 """Metrics that have no kernel: SciPy, or the user's function, measures a block of pairs at a time."""
 
+from contextlib import nullcontext
+from functools import partial, reduce
+from threading import Lock
+
 import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.search.compiling import frozen
 from mrknn.search.csr import own_csr
-from mrknn.search.index import Index, Rows, search_exhaustively
+from mrknn.search.index import Index, Rows
 from mrknn.search.metrics import BOOLEAN_METRICS, Metric
-from mrknn.search.nearest import Lists
+from mrknn.search.nearest import Lists, merge_lists
 from mrknn.search.selection import select
-from mrknn.search.workers import Workers
+from mrknn.search.workers import Workers, even_slices
 
-# A run of rows stays in the second-level cache while a block of queries passes over it.
+# A run of rows and its distances to a block of queries stay in the second-level cache.
 RUN_VALUES = 32768
-BLOCK_QUERIES = 64
-VALUE_NS = 1
+RUN_ROWS = 1024
+BLOCK_QUERIES = 192
+# Ctrl-C waits for a run, and each pair is a call.
+PYTHON_RUN_ROWS = 32
+# Fewer differences than this are not worth a second thread.
+FEW_VALUES = 500_000
 
 
 def _nan_euclidean(
@@ -75,28 +83,31 @@ class PairwiseIndex(Index):
         return np.array(rows, np.float64, order="C") if self._is_dense else own_csr(rows)
 
     def search(self, queries: Rows, k: int, workers: Workers) -> Lists:
-        queries, n_features = self._own(queries), queries.shape[1]
-        run_rows = max(RUN_VALUES // n_features, BLOCK_QUERIES)
+        queries, (n_queries, n_features) = self._own(queries), queries.shape
         is_python = callable(self._metric.name)
+        run_rows = PYTHON_RUN_ROWS if is_python else min(RUN_VALUES // n_features + 1, RUN_ROWS)
+        # The user's function may not be thread-safe.
+        turn = Lock() if is_python else nullcontext()
 
-        def search(block: slice, run: slice, lists: Lists) -> None:
-            for start in range(run.start, run.stop, run_rows):
-                if workers.stop[0]:
-                    return
-                stop = min(start + run_rows, run.stop)
-                found = _measure(self._metric, queries[block], self._rows[start:stop])
+        def search(task: tuple[slice, slice, Lists]) -> None:
+            block, part, lists = task
+            for start in range(part.start, part.stop, run_rows):
+                stop = min(start + run_rows, part.stop)
+                with turn:
+                    if workers.stop[0]:
+                        return
+                    found = _measure(self._metric, queries[block], self._rows[start:stop])
                 found = frozen(np.asarray(found, np.float64))
-                select(found, start, lists, start == run.start, stop == run.stop)
+                select(found, start, lists.of(block), start == part.start, stop == part.stop)
 
-        shape = queries.shape[0], self.n_rows, k
-        if not is_python:
-            return search_exhaustively(search, shape, n_features * VALUE_NS, workers, BLOCK_QUERIES)
-        # A Python function holds the GIL and may not be thread-safe, so it stays on this thread.
-        lists = Lists.allocate(shape[0], k)
-        for first in range(0, shape[0], BLOCK_QUERIES):
-            block = slice(first, first + BLOCK_QUERIES)
-            search(block, slice(0, self.n_rows), lists.of(block))
-        return lists
+        # SciPy prepares its rows again in every call, so blocks stay large and rows are shared out.
+        blocks = even_slices(n_queries, -(-n_queries // BLOCK_QUERIES))
+        parts = [slice(0, self.n_rows)]
+        if n_queries * self.n_rows * n_features > FEW_VALUES and len(blocks) < 8 * workers.count:
+            parts = even_slices(self.n_rows, min(workers.count, self.n_rows))
+        shares = [(part, Lists.allocate(n_queries, k)) for part in parts]
+        workers.map(search, [(block, *share) for block in blocks for share in shares], report=True)
+        return reduce(partial(merge_lists, k=k), (lists for _, lists in shares))
 
     def rows(self, start: int, stop: int) -> Rows:
         return self._rows[start:stop]

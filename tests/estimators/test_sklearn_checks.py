@@ -5,6 +5,22 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from mrknn import MRKNNClassifier, MRKNNClassifierCV, MRKNNRegressor, MRKNNTransformer
 
 
+def expected_failures(estimator):
+    if isinstance(estimator, MRKNNClassifierCV):
+        return {
+            "check_class_weight_classifiers": (
+                "It wants a heavy class to win 87% of the time. That class loses only where it has "
+                "no neighbour, so the most accurate K, which is the one chosen, is a small one."
+            )
+        }
+    if estimator.metric == "precomputed":
+        return {
+            "check_class_weight_classifiers": "It passes similarities where distances are wanted.",
+            "check_estimators_nan_inf": "Its NaN queries also have the wrong width, which is named.",
+        }
+    return {}
+
+
 @parametrize_with_checks(
     [
         MRKNNClassifier(),
@@ -13,7 +29,8 @@ from mrknn import MRKNNClassifier, MRKNNClassifierCV, MRKNNRegressor, MRKNNTrans
         MRKNNClassifierCV(cv=2),
         MRKNNRegressor(),
         MRKNNTransformer(),
-    ]
+    ],
+    expected_failed_checks=expected_failures,
 )
 def test_check(estimator, check):
     check(estimator)
