@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -23,10 +23,9 @@ import platformdirs
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from mrknn.search.linking import Function, link
 
 # Kernels never allocate, so they need no reference counting: callers pass scratch space in.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
@@ -41,12 +40,12 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a function into each kernel that calls it."""
-    return register_jitable(forceinline=True, **OPTIONS)(function)
+    return link(function, lambda *_: function, inline=True)
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that kernels call, leaving it to LLVM whether to inline it."""
-    return register_jitable(**OPTIONS)(function)
+    return link(function, lambda *_: function, inline=False)
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:

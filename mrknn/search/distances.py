@@ -15,10 +15,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import OPTIONS, inlined, subroutine
+from mrknn.search.compiling import inlined, subroutine
+from mrknn.search.linking import link
 from mrknn.search.simd import magnitude, maximum, power
 
 Point = NDArray[np.floating]
@@ -32,12 +32,9 @@ LARGEST_WHOLE_POWER = 16
 
 def _by_formula(stub: Callable[..., Any]) -> Any:
     """Make `stub(formula, ...)` compile to the formula's method of the same name."""
-
-    @overload(stub, strict=False, jit_options={**OPTIONS, "forceinline": True})
-    def select(*arguments: Any) -> Any:
-        return getattr(arguments[0].instance_class, stub.__name__)
-
-    return stub
+    return link(
+        stub, lambda formula, *_: getattr(formula.instance_class, stub.__name__), inline=True
+    )
 
 
 @_by_formula

@@ -1,0 +1,64 @@
+"""Make plain Python functions callable from kernels, at a small cost in compile time.
+
+Numba's `register_jitable` optimises a function and turns it into machine code, then does both again
+inside each caller, all the way up. Here a function becomes LLVM IR once for each signature, and
+only the kernel at the top is optimised.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from numba import types
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Fragment(JITCodeLibrary):
+    """IR that waits to be linked into a kernel."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@cache
+def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt = flags.fastmath = False
+    flags.error_model, flags.forceinline = "numpy", inline
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _Fragment(target.codegen(), function.__name__)
+    return compiler.compile_extra(
+        typing, target, function, arguments, None, flags, {}, library=library
+    )
+
+
+def link(stub: Function, select: Callable[..., Any], *, inline: bool) -> Function:
+    """Make a kernel's call of `stub` run the function that `select` gives for the argument types."""
+
+    class Template(AbstractTemplate):
+        key = stub
+
+        def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
+            assert not keywords, "Kernels pass arguments by position."
+            arguments = tuple(map(types.unliteral, arguments))
+            return _compile(select(*arguments), arguments, inline).signature
+
+    infer_global(stub, types.Function(Template))
+
+    @lower_builtin(stub, types.VarArg(types.Any))
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compiled = _compile(select(*signature.args), signature.args, inline)
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, signature, values)
+
+    return stub
