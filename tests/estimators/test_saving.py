@@ -1,0 +1,62 @@
+"""Saved models: `saved/format_N.pickle` was written from `fitted_models()` and must keep opening."""
+
+import pickle
+import pickletools
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
+
+from mrknn import MRKNNClassifier, MRKNNClassifierCV, MRKNNRegressor, MRKNNTransformer
+from mrknn.estimators.base import FORMAT
+
+SAVED = Path(__file__).parent / "saved"
+ROWS = np.arange(120).reshape(40, 3) ** 2 % 23 / 4
+LABELS = np.array(["low", "high"])[(ROWS.sum(axis=1) > 7) * 1]
+QUERIES = ROWS[:9] + 0.3
+
+
+def fitted_models():
+    return [
+        MRKNNClassifier(3, max_k=6, weights="distance", class_weight="balanced").fit(ROWS, LABELS),
+        MRKNNClassifierCV(6, cv=2, metric="seuclidean").fit(ROWS, LABELS),
+        MRKNNRegressor(p=3, n_partitions=2).fit(ROWS, ROWS[:, :2]),
+        MRKNNTransformer(metric="cosine").fit(csr_array(ROWS)),
+    ]
+
+
+def assert_same_answers(models):
+    for model, expected in zip(models, fitted_models(), strict=True):
+        assert (type(model), model.get_params()) == (type(expected), expected.get_params())
+        assert_array_equal(model.kneighbors(QUERIES)[1], expected.kneighbors(QUERIES)[1])
+        if hasattr(model, "predict"):
+            assert_array_equal(model.predict(None), expected.predict(None))
+            assert_array_equal(model.predict_all_k(QUERIES), expected.predict_all_k(QUERIES))
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_every_format_still_opens(number):
+    assert_same_answers(pickle.loads((SAVED / f"format_{number}.pickle").read_bytes()))
+
+
+def test_round_trips():
+    assert_same_answers(pickle.loads(pickle.dumps(fitted_models())))
+    assert_same_answers(deepcopy(fitted_models()))
+    assert pickle.loads(pickle.dumps(MRKNNClassifier(9))).n_neighbors == 9
+
+
+def test_a_pickle_names_only_public_classes():
+    words = {word for _, word, _ in pickletools.genops(pickle.dumps(fitted_models()))}
+    modules = {
+        word for word in words if str(word).startswith(("mrknn", "sklearn", "scipy", "numba"))
+    }
+    assert modules == {"mrknn"}
+
+
+def test_a_newer_format_is_refused():
+    state = {**MRKNNClassifier().__getstate__(), "_format": FORMAT + 1}
+    with pytest.raises(ValueError, match="Upgrade mrknn"):
+        MRKNNClassifier().__setstate__(state)
