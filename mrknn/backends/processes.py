@@ -2,14 +2,11 @@
 
 import os
 import pickle
-import shutil
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
 from functools import partial
 from math import ceil
-from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -20,45 +17,63 @@ from numpy.typing import NDArray
 
 from mrknn.backends.base import BackendError
 from mrknn.backends.sharing import SharedPickle
-from mrknn.backends.staging import StagingBackend
+from mrknn.backends.staging import StagingBackend, private_folder
 from mrknn.backends.threads import ThreadingBackend
 from mrknn.mapreduce import Job, Neighbors, map_partition, merge, stack
+from mrknn.mapreduce.shuffle import covering, cut_pieces
 from mrknn.search import Rows, Workers
 from mrknn.search.workers import count_workers, even_slices
-from mrknn.sources import Source
+from mrknn.sources import ArraySource, IndexedBlock, Source
 
 # Enough that uneven tasks even out. Each costs a few milliseconds.
 TASKS_PER_WORKER = 4
 # With fewer queries than this, threads do better: they can share out the rows of one index.
 FEW_QUERIES = 16
 
-# How a worker gets its partition: from the mapped source, from the source itself if that is
-# portable, or as pickled indexes. The pickle is an array because Dask and Ray send those only once.
+# A call is small up to this many queries x rows x features, which is some milliseconds of search.
+SMALL_VALUES = 10**8
+# The same for queries x rows, when each pair is a call to a Python function.
+SMALL_CALLS = 10**4
+# The most rows that are sent to a remote worker at once, in bytes.
+PIECE_BYTES = 64 * 2**20
+
+# How a worker gets its rows: from a memory-mapped source, from a portable one, or as a pickled
+# piece. The pickle is an array because Dask and Ray send one only once, however many tasks use it.
 Parcel = SharedPickle | Source | NDArray[np.uint8]
 
 
-def _search(parcel: Parcel, partition: int, block: int, queries: Rows, k: int) -> Any:
+def _search(parcel: Parcel, piece: int, block: int, queries: Rows, k: int) -> Any:
     with Workers() as workers:
         if isinstance(parcel, np.ndarray):
-            indexes = pickle.loads(parcel.data)
+            rows, method = pickle.loads(parcel.data)
+            indexes: Iterable[IndexedBlock] = [rows.indexed(method, workers)]
         else:
             source = parcel.load() if isinstance(parcel, SharedPickle) else parcel
-            indexes = source.indexes(partition, workers)
-        return block, map_partition(partition, indexes, [queries], k, workers)[0]
+            indexes = source.indexes(piece, workers)
+        return block, map_partition(piece, indexes, [queries], k, workers)[0]
 
 
 def _share(source: Source, steps: ExitStack) -> SharedPickle:
-    parent = os.environ.get("JOBLIB_TEMP_FOLDER")
-    folder = tempfile.mkdtemp(prefix="mrknn-", dir=parent)
-    steps.callback(shutil.rmtree, folder, ignore_errors=True)
-    return SharedPickle.dump(source, Path(folder, "source"))
+    folder = private_folder(os.environ.get("JOBLIB_TEMP_FOLDER"), steps)
+    return SharedPickle.dump(source, folder / "source")
 
 
-def _pack(source: Source, partition: int) -> Parcel:
-    if source.portable:
-        return source
-    with Workers() as workers:
-        return np.frombuffer(cloudpickle.dumps([*source.indexes(partition, workers)]), np.uint8)
+def _remote_parcels(source: Source) -> Iterator[Parcel]:
+    for partition in range(source.n_partitions):
+        if source.portable:
+            yield source
+            continue
+        for piece in cut_pieces(source, partition, PIECE_BYTES):
+            yield np.frombuffer(cloudpickle.dumps((piece, source.method)), np.uint8)
+
+
+def _is_small(job: Job) -> bool:
+    n_queries, source = job.queries.shape[0], job.source
+    if callable(source.method.metric.name):
+        return n_queries * source.n_rows <= SMALL_CALLS
+    if n_queries < FEW_QUERIES and not source.portable:
+        return True
+    return n_queries * source.n_rows * source.n_features <= SMALL_VALUES
 
 
 def _is_local(pool: object) -> bool:
@@ -90,11 +105,31 @@ def _run_tasks(tasks: Iterable[Any], n_workers: int, take: Callable[[Any], objec
         raise BackendError(f"A worker process died, so there is no answer. {error}") from error
 
 
+def _spread(job: Job, parcels: Iterable[Parcel], n_tasks: int, n_workers: int) -> Neighbors:
+    """Search each parcel for each block of queries, in `n_tasks` tasks or more."""
+    n_queries, source = job.queries.shape[0], job.source
+    runs = even_slices(n_queries, min(ceil(n_tasks / source.n_partitions), n_queries))
+    tasks = (
+        delayed(_search)(parcel, piece, block, job.queries[run], job.k)
+        for piece, parcel in enumerate(parcels)
+        for block, run in enumerate(runs)
+    )
+    found: dict[int, Neighbors] = {}
+
+    def take(result: tuple[int, Neighbors]) -> None:
+        block, record = result
+        found[block] = merge(found[block], record) if block in found else record
+        job.progress(record.n_rows / source.n_rows / len(runs))
+
+    _run_tasks(tasks, n_workers, take)
+    return covering(stack([found[block] for block in range(len(runs))]), source)
+
+
 class JoblibBackend(StagingBackend):
     """Search in worker processes, which share one memory-mapped copy of the indexes.
 
     Under `joblib.parallel_config`, the work goes to that backend's workers, such as Dask's or
-    Ray's, and partitions are sent to them at each call.
+    Ray's, and the training rows are sent to them at each call.
 
     Parameters
     ----------
@@ -102,8 +137,7 @@ class JoblibBackend(StagingBackend):
         Whether a call too small to repay starting processes runs on threads of this one.
     """
 
-    #: The number of queries x rows x features up to which a call is small: some milliseconds.
-    small_job = 10**8
+    __module__ = "mrknn.backends"
 
     def __init__(self, *, inline: bool = True) -> None:
         super().__init__()
@@ -114,41 +148,18 @@ class JoblibBackend(StagingBackend):
         pool, _ = get_active_backend()
         return _is_local(pool) or _has_only_threads(pool)
 
-    def _is_small(self, job: Job) -> bool:
-        n_queries, source = job.queries.shape[0], job.source
-        if n_queries < FEW_QUERIES and not source.portable:
-            return True
-        return n_queries * source.n_rows * source.n_features <= self.small_job
-
     def run(self, job: Job) -> Neighbors:
         source = job.source
-        n_workers = 1 if self.inline and self._is_small(job) else _count_processes(job.n_jobs)
-        if n_workers == 1:
+        n_workers = 1 if self.inline and _is_small(job) else _count_processes(job.n_jobs)
+        if n_workers > 1 and not _is_local(get_active_backend()[0]):
+            return _spread(job, _remote_parcels(source), n_workers, n_workers)
+        # Threads can read a source that streams from a file without first copying it.
+        if n_workers == 1 or not (source.portable or isinstance(source, ArraySource)):
             return ThreadingBackend().run(job)
-        if not _is_local(get_active_backend()[0]):
-            return self._spread(job, n_workers, partial(_pack, source))
-        with self._staging(source, partial(_share, source)) as shared:
-            return self._spread(job, n_workers, lambda partition: shared)
-
-    def _spread(self, job: Job, n_workers: int, parcel_of: Callable[[int], Parcel]) -> Neighbors:
-        n_queries, n_partitions = job.queries.shape[0], job.source.n_partitions
         # Every task loads a portable partition anew, so those get as few tasks as will do.
-        n_tasks = n_workers * (1 if job.source.portable else TASKS_PER_WORKER)
-        runs = even_slices(n_queries, min(ceil(n_tasks / n_partitions), n_queries))
-        tasks = (
-            delayed(_search)(parcel, partition, block, job.queries[run], job.k)
-            for partition, parcel in enumerate(map(parcel_of, range(n_partitions)))
-            for block, run in enumerate(runs)
-        )
-        found: dict[int, Neighbors] = {}
-
-        def take(result: tuple[int, Neighbors]) -> None:
-            block, record = result
-            found[block] = merge(found[block], record) if block in found else record
-            job.progress(1 / (n_partitions * len(runs)))
-
-        _run_tasks(tasks, n_workers, take)
-        return stack([found[block] for block in range(len(runs))])
+        n_tasks = n_workers * (1 if source.portable else TASKS_PER_WORKER)
+        with self._staging(source, partial(_share, source)) as shared:
+            return _spread(job, [shared] * source.n_partitions, n_tasks, n_workers)
 
     def apply(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         tasks = [delayed(function)(item) for item in items]

@@ -1,10 +1,13 @@
 """What a backend keeps between jobs, and when it goes."""
 
 import os
+import shutil
+import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from mrknn.backends.base import Backend
@@ -13,6 +16,13 @@ if TYPE_CHECKING:
     from mrknn.sources import Source
 
 Value = TypeVar("Value")
+
+
+def private_folder(parent: str | None, steps: ExitStack) -> Path:
+    """Make a temporary folder that only its owner can read, to be removed when steps are undone."""
+    folder = Path(tempfile.mkdtemp(prefix="mrknn-", dir=parent)).absolute()
+    steps.callback(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def _undo(steps: ExitStack, owner: int) -> None:
@@ -72,5 +82,7 @@ class StagingBackend(Backend):
         vars(self).update(state)
 
     def __repr__(self) -> str:
-        shown = (f"{name}={value!r}" for name, value in self.__getstate__().items() if value)
+        given = {name: value for name, value in self.__getstate__().items() if value is not None}
+        options = given.pop("options", {})
+        shown = (f"{name}={value!r}" for name, value in (given | options).items())
         return f"{type(self).__name__}({', '.join(shown)})"

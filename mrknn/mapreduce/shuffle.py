@@ -12,7 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mrknn.mapreduce.job import Job
-from mrknn.mapreduce.neighbors import NEIGHBOR_BYTES, CoverageError, Neighbors, stack
+from mrknn.mapreduce.neighbors import (
+    NEIGHBOR_BYTES,
+    CoverageError,
+    Neighbors,
+    check_coverage,
+    stack,
+)
 from mrknn.search import Rows
 from mrknn.search.workers import even_slices
 from mrknn.sources import Block, Source
@@ -34,6 +40,15 @@ def cut_pieces(source: Source, partition: int, piece_bytes: int) -> Iterator[Blo
         n_pieces = min(max(ceil(size_of(rows) / piece_bytes), 1), rows.shape[0])
         for run in even_slices(rows.shape[0], n_pieces):
             yield Block(rows[run], ids[run] if isinstance(ids, np.ndarray) else ids + run.start)
+
+
+def covering(record: Neighbors, source: Source) -> Neighbors:
+    """Restate a record over pieces as one over the source's partitions.
+
+    No piece can have been merged twice, so if the rows add up, none is missing.
+    """
+    record = check_coverage(record, 0, source.n_rows)
+    return record._replace(partitions=frozenset(range(source.n_partitions)))
 
 
 class Shuffle(NamedTuple):
@@ -62,5 +77,4 @@ class Shuffle(NamedTuple):
                 f"The job's output holds {len(records)} query blocks, which are not the "
                 f"{len(self.query_blocks)} that were asked for."
             )
-        whole = stack([record for _, record in records])
-        return whole._replace(partitions=frozenset(range(source.n_partitions)))
+        return covering(stack([record for _, record in records]), source)

@@ -3,7 +3,6 @@
 import logging
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import cache, partial
@@ -21,7 +20,7 @@ from mrknn.backends.failures import Failure
 from mrknn.backends.hadoop.jobs import ApplyJob, Search, SearchJob, TaskJob
 from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, line
 from mrknn.backends.hadoop.runner import Runner
-from mrknn.backends.staging import StagingBackend
+from mrknn.backends.staging import StagingBackend, private_folder
 from mrknn.mapreduce import Job, Neighbors
 from mrknn.mapreduce.shuffle import Shuffle, cut_pieces
 from mrknn.search.workers import count_workers
@@ -83,8 +82,10 @@ class MRJobBackend(StagingBackend):
     Examples
     --------
     >>> MRJobBackend("local", num_cores=2)
-    MRJobBackend(runner='local', options={'num_cores': 2})
+    MRJobBackend(runner='local', num_cores=2)
     """
+
+    __module__ = "mrknn.backends"
 
     batch_bytes = 128 * 2**20
     #: The most rows that one input record holds, in bytes. A task holds several copies of one.
@@ -154,14 +155,9 @@ class MRJobBackend(StagingBackend):
         for partition in range(source.n_partitions):
             yield [None] if source.portable else cut_pieces(source, partition, self.piece_bytes)
 
-    def _private_folder(self, steps: ExitStack) -> Path:
-        folder = Path(tempfile.mkdtemp(prefix="mrknn-", dir=self.options.get("local_tmp_dir")))
-        steps.callback(shutil.rmtree, folder, ignore_errors=True)
-        return folder.absolute()
-
     def _write_input(self, files: Iterable[Iterable[object]], steps: ExitStack) -> Input:
         """Stage files of records. Each file gets a map task, or more if Hadoop splits it."""
-        folder = self._private_folder(steps) / "input"
+        folder = private_folder(self.options.get("local_tmp_dir"), steps) / "input"
         folder.mkdir()
         n_records = 0
         for number, values in enumerate(files):
@@ -200,7 +196,7 @@ class MRJobBackend(StagingBackend):
     ) -> list[tuple[int, Any]]:
         """Run a job with `files` in its distributed cache, and return its records by number."""
         with ExitStack() as steps:
-            folder = self._private_folder(steps)
+            folder = private_folder(self.options.get("local_tmp_dir"), steps)
             script = folder / "mrknn_task.py"
             script.write_bytes(resources.files(__package__).joinpath("launcher.py").read_bytes())
             for name, value in files.items():

@@ -1,6 +1,7 @@
 """The `hadoop` command. Each call starts a JVM, which takes about a second, so calls are few."""
 
 import os
+import posixpath
 import re
 import signal
 import subprocess
@@ -81,11 +82,10 @@ class Client:
         """Run a command, and return what it prints."""
         return b"".join(self.lines(*arguments))
 
-    def upload(self, path: Path, folder: str) -> None:
-        """Copy a file or folder into a new folder, all readable by their owner alone."""
-        private = ["fs", "-D", "fs.permissions.umask-mode=077"]
-        self.call(*private, "-mkdir", "-p", folder)
-        self.call(*private, "-put", path.as_uri(), folder)
+    def upload(self, path: Path, target: str) -> None:
+        """Copy a file or folder to a new path, readable by its owner alone."""
+        self.call("fs", "-mkdir", "-p", posixpath.dirname(target))
+        self.call("fs", "-D", "fs.permissions.umask-mode=077", "-put", path.as_uri(), target)
 
     def remove(self, *paths: str) -> None:
         """Delete whichever of the paths exist."""

@@ -33,9 +33,9 @@ def main() -> None:
             job_class = load_job(name, version)
         except (ImportError, SyntaxError) as error:
             message = (
-                "The tasks need mrknn {0}, but {1} on {2} cannot run it: {3}. Install mrknn=={0} on "
+                f"The tasks need mrknn {version}, but {sys.executable} on {socket.gethostname()} cannot run it: {error}. Install mrknn=={version} on "
                 "every node, or give MRJobBackend another python_bin or a packed environment."
-            ).format(version, sys.executable, socket.gethostname(), error)  # noqa: UP032
+            )
             output.write(b"failure\t" + base64.b64encode(pickle.dumps((message,))) + b"\n")
         else:
             job_class(arguments).sandbox(sys.stdin.buffer, output, sys.stderr.buffer).execute()

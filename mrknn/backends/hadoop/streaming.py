@@ -37,16 +37,16 @@ def _remove(client: Client, path: str) -> None:
 class StreamingRunner(Runner, HadoopJobRunner):
     """mrjob builds the command, and `Client` runs it, in three JVMs where mrjob would start 18.
 
-    The job's input must have come from `place`. Its output goes beside it, in the same private
-    folder, and Hadoop's client uploads the other files to the job's own private folder.
+    The job's input must have come from `place`. Its output goes inside that private folder,
+    and Hadoop's client uploads the other files to the job's own private folder.
     """
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._client = Client(tuple(self.get_hadoop_bin()))
         self._upload_mgr = None
-        folder = posixpath.dirname(self._input_paths[0])
-        self._output_dir = posixpath.join(folder, f"output-{uuid.uuid4().hex}")
+        # Hadoop takes no name that starts with an underscore for input.
+        self._output_dir = posixpath.join(self._input_paths[0], f"_output-{uuid.uuid4().hex}")
 
     @classmethod
     def _default_opts(cls) -> dict[str, Any]:
@@ -58,10 +58,11 @@ class StreamingRunner(Runner, HadoopJobRunner):
         runner = cls(**options)
         runner._find_binaries_and_jars()
         parent = fully_qualify_hdfs_path(runner._opts["hadoop_tmp_dir"])
-        folder = posixpath.join(parent, f"mrknn-{uuid.uuid4().hex}")
-        steps.callback(_remove, runner._client, folder)
-        runner._client.upload(path, folder)
-        return posixpath.join(folder, path.name)
+        # Hadoop tells the kind of an archive from the end of its name.
+        target = posixpath.join(parent, f"mrknn-{uuid.uuid4().hex}{''.join(path.suffixes[-2:])}")
+        steps.callback(_remove, runner._client, target)
+        runner._client.upload(path, target)
+        return target
 
     def get_hadoop_version(self) -> str:
         return _version(self._client)

@@ -36,6 +36,8 @@ class SparkBackend(StagingBackend):
         and a pickle leaves it out.
     """
 
+    __module__ = "mrknn.backends"
+
     batch_bytes = 128 * 2**20
     #: The most rows that one map task holds, in bytes.
     piece_bytes = 128 * 2**20

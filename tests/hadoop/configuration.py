@@ -1,0 +1,119 @@
+"""The files of a one-machine Hadoop installation, made around a folder of Apache's jars."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+OPENED = ["lang", "lang.reflect", "io", "net", "math", "text", "util", "util.concurrent"]
+# These JVMs live for seconds and share a few cores, so they should start fast and not optimise.
+JAVA_OPTIONS = " ".join(
+    ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+    + ["-Djava.net.preferIPv4Stack=true"]
+    + [f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in OPENED]
+)
+
+# The commands of Apache's own script that are needed here, which only name a main class.
+HADOOP = """#!/bin/sh
+case $1 in
+    version) main=org.apache.hadoop.util.VersionInfo ;;
+    fs) main=org.apache.hadoop.fs.FsShell ;;
+    jar) main=org.apache.hadoop.util.RunJar ;;
+    *) main=$1 ;;
+esac
+shift
+exec java {options} -Xmx512m -cp '{classpath}' "$main" "$@"
+"""
+
+LOG4J = """log4j.rootLogger=INFO,console
+log4j.appender.console=org.apache.log4j.ConsoleAppender
+log4j.appender.console.target=System.err
+log4j.appender.console.layout=org.apache.log4j.PatternLayout
+log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{2}: %m%n
+"""
+
+INHERITED = "JAVA_HOME,HADOOP_HOME,PYTHONPATH,NUMBA_CACHE_DIR,XDG_CACHE_HOME,LANG"
+
+
+def programs(home):
+    """Return the head of PATH: the `python3` that tasks run by default is this one, with mrknn."""
+    return f"{home / 'bin'}:{Path(sys.executable).parent}"
+
+
+def sites(home, jars):
+    """Return the properties of each configuration file."""
+    classpath = f"{home}/conf,{jars}/*"
+    return {
+        "core-site": {"fs.defaultFS": "hdfs://localhost:8020", "hadoop.tmp.dir": home / "data"},
+        "hdfs-site": {
+            "dfs.replication": 1,
+            "dfs.namenode.safemode.extension": 0,
+            "dfs.namenode.fs-limits.min-block-size": 1024,
+            "dfs.client.block.write.locateFollowingBlock.initial.delay.ms": 20,
+        },
+        "yarn-site": {
+            "yarn.resourcemanager.hostname": "localhost",
+            "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 100,
+            "yarn.application.classpath": classpath,
+            "yarn.nodemanager.hostname": "localhost",
+            "yarn.nodemanager.aux-services": "mapreduce_shuffle",
+            "yarn.nodemanager.env-whitelist": INHERITED,
+            "yarn.nodemanager.force.path": programs(home),
+            "yarn.nodemanager.user-home-dir": Path.home(),
+            "yarn.nodemanager.log-dirs": home / "logs" / "userlogs",
+            # Two tasks, their application master, and the last job's as it winds down.
+            "yarn.nodemanager.resource.memory-mb": 2 * 1024 + 2 * 384,
+            "yarn.nodemanager.pmem-check-enabled": "false",
+            "yarn.nodemanager.vmem-check-enabled": "false",
+            "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
+            "yarn.scheduler.minimum-allocation-mb": 128,
+        },
+        "capacity-scheduler": {
+            "yarn.scheduler.capacity.root.queues": "default",
+            "yarn.scheduler.capacity.root.default.capacity": 100,
+            "yarn.scheduler.capacity.maximum-am-resource-percent": 0.5,
+            "yarn.scheduler.capacity.node-locality-delay": -1,
+        },
+        "mapred-site": {
+            "mapreduce.framework.name": "yarn",
+            "mapreduce.application.classpath": classpath,
+            "mapreduce.jobhistory.address": "localhost:10020",
+            "mapreduce.admin.map.child.java.opts": JAVA_OPTIONS,
+            "mapreduce.admin.reduce.child.java.opts": JAVA_OPTIONS,
+            "mapreduce.job.reduce.slowstart.completedmaps": 1,
+            "mapreduce.client.progressmonitor.pollinterval": 100,
+            "mapreduce.client.completion.pollinterval": 100,
+            "yarn.app.mapreduce.am.resource.mb": 384,
+            "yarn.app.mapreduce.am.command-opts": f"-Xmx300m {JAVA_OPTIONS}",
+            "yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": 100,
+        },
+    }
+
+
+def install(home, jars):
+    """Write an installation into `home`, and return the environment in which to use it."""
+    for folder in "bin", "conf", "logs", "share":
+        (home / folder).mkdir()
+    # HDFS insists on folders for its web pages, which its jars do not carry.
+    for pages in "hdfs", "datanode", "static":
+        (home / "conf" / "webapps" / pages).mkdir(parents=True)
+    for name, properties in sites(home, jars).items():
+        root = ElementTree.Element("configuration")
+        for key, value in properties.items():
+            entry = ElementTree.SubElement(root, "property")
+            ElementTree.SubElement(entry, "name").text = key
+            ElementTree.SubElement(entry, "value").text = str(value)
+        ElementTree.ElementTree(root).write(home / "conf" / f"{name}.xml")
+    (home / "conf" / "log4j.properties").write_text(LOG4J)
+    command = home / "bin" / "hadoop"
+    command.write_text(HADOOP.format(options=JAVA_OPTIONS, classpath=f"{home}/conf:{jars}/*"))
+    command.chmod(0o755)
+    [streaming] = jars.glob("hadoop-streaming-*.jar")
+    (home / "share" / streaming.name).symlink_to(streaming)
+    java_home = Path(shutil.which("java")).resolve().parents[1]
+    return {"JAVA_HOME": str(java_home), **os.environ} | {
+        "HADOOP_HOME": str(home),
+        "PATH": f"{programs(home)}:{os.environ['PATH']}",
+        "MRKNN_TEST_HADOOP": "1",
+    }

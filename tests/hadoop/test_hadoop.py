@@ -1,0 +1,131 @@
+"""What only a real Hadoop can show. The contract suite and tests/backends/test_mrjob.py add more."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mrknn import MRKNNClassifier
+from mrknn.backends import BackendError, MRJobBackend
+from mrknn.mapreduce import CoverageError
+from tests.backends import tasks
+from tests.backends.checks import (
+    assert_ctrl_c_ends_the_tasks,
+    assert_exact,
+    assert_same_bits,
+    tied_data,
+    with_faulty_metric,
+)
+
+pytestmark = pytest.mark.hadoop
+
+ROWS, LABELS, QUERIES = tied_data()
+
+
+def hadoop(*arguments):
+    return subprocess.run(["hadoop", *arguments], capture_output=True, text=True, check=True).stdout
+
+
+def listing(folder):
+    """Return the mode of each path under a folder of HDFS."""
+    lines = map(str.split, hadoop("fs", "-ls", "-R", folder).splitlines())
+    return {fields[-1]: fields[0] for fields in lines}
+
+
+@pytest.fixture
+def folder(request):
+    """A name for a folder of HDFS that no other test uses."""
+    return "/" + re.sub(r"\W", "_", request.node.name)
+
+
+def test_a_large_search_is_shared_out_and_shuffles_only_neighbours(folder):
+    rng = np.random.default_rng(0)
+    rows, queries = rng.normal(size=(103_904, 27)), rng.normal(size=(25_976, 27))
+    labels = rng.integers(2, size=len(rows))
+    # One partition is one file, so it is Hadoop that splits it.
+    jobconf = {"mapreduce.job.maps": 4, "mapreduce.job.reduces": 2}
+    backend = MRJobBackend(jobconf=jobconf, hadoop_tmp_dir=folder)
+    backend.piece_bytes = 2**21
+    model = MRKNNClassifier(10, backend=backend).fit(rows, labels)
+    expected = MRKNNClassifier(10).fit(rows, labels).kneighbors(queries)
+    assert_same_bits(model.kneighbors(queries), expected)
+
+    launched, flow = backend.counters["Job Counters"], backend.counters["Map-Reduce Framework"]
+    assert (launched["Launched map tasks"], launched["Launched reduce tasks"]) == (4, 2)
+    assert flow["Map input records"] > 8
+    assert flow["Combine input records"] == flow["Reduce input records"] == 4 * 2
+    # A neighbour is 16 bytes, and base64 adds a third.
+    assert flow["Reduce shuffle bytes"] == pytest.approx(len(queries) * 10 * 4 * 16 * 4 / 3, 0.01)
+
+    staged = listing(folder)
+    assert sorted(staged.values()) == ["-rw-------", "drwx------"]
+    model.close()
+    assert not listing(folder)
+
+
+@pytest.mark.parametrize("metric", [tasks.dying_gap, tasks.flaky_gap])
+def test_a_failed_task_is_repeated(tmp_path, metric):
+    backend = MRJobBackend()
+    model, rows, queries = with_faulty_metric(backend, metric, marker=tmp_path / "hit")
+    assert_exact(model, rows, queries, "manhattan")
+    assert backend.counters["Job Counters"]["Failed map tasks"] == 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "error", "message"),
+    [
+        (["-rm", "{}"], CoverageError, "partition 1 was never searched"),
+        (["-truncate", "-w", "9000", "{}"], BackendError, "cut short"),
+        (["-cp", "{}", "{}-copy"], CoverageError, "partition 1 was searched twice"),
+    ],
+    ids=["missing", "truncated", "duplicated"],
+)
+def test_a_damaged_block_is_an_error_and_leaves_nothing(
+    folder, damage, error, message, monkeypatch
+):
+    write_input = MRJobBackend._write_input
+
+    def write_and_damage(*arguments):
+        staged = write_input(*arguments)
+        hadoop("fs", *(word.format(f"{staged.folder}/part-00001") for word in damage))
+        return staged
+
+    monkeypatch.setattr(MRJobBackend, "_write_input", write_and_damage)
+    model = MRKNNClassifier(backend=MRJobBackend(hadoop_tmp_dir=folder), n_partitions=2)
+    with pytest.raises(error, match=message):
+        model.fit(ROWS, LABELS).predict(QUERIES)
+    assert not listing(folder)
+
+
+def test_ctrl_c_kills_the_job(tmp_path, folder):
+    backend = MRJobBackend(hadoop_tmp_dir=folder)
+    assert_ctrl_c_ends_the_tasks(backend, tmp_path / "tasks")
+    backend.close()
+    log = Path(os.environ["HADOOP_HOME"], "logs", "ResourceManager.log").read_text()
+    job = "job_" + re.findall(r"Storing application with id application_(\w+)", log)[-1]
+    assert "Job state: KILLED" in hadoop("org.apache.hadoop.mapred.JobClient", "-status", job)
+    assert not [
+        path for path in listing("/") if path.startswith(f"{folder}/") or f".staging/{job}" in path
+    ]
+
+
+PREDICT_THEN_EXIT = """
+from mrknn import MRKNNClassifier
+model = MRKNNClassifier(1, backend="hadoop").fit([[0], [1]], ["a", "b"])
+print(*model.predict([[0.9]]))
+"""
+
+
+def test_the_default_is_silent_and_leaves_nothing_at_exit(tmp_path):
+    hadoop("fs", "-mkdir", "-p", ".")
+    before = listing("/user")
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    command = [sys.executable, "-c", PREDICT_THEN_EXIT]
+    ran = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (ran.stdout, ran.stderr) == ("b\n", "")
+    assert listing("/user") == before
+    assert not any(tmp_path.iterdir())

@@ -1,0 +1,54 @@
+"""Cutting a job up for a cluster, and putting its answer together."""
+
+import numpy as np
+import pytest
+
+from mrknn.mapreduce import CoverageError, Job
+from mrknn.mapreduce.shuffle import MOST_REDUCERS, RECORD_BYTES, Shuffle, cut_pieces
+from tests.backends.checks import assert_same_bits, tied_data
+from tests.backends.tasks import ListSource
+
+ROWS, _, QUERIES = tied_data()
+
+
+@pytest.mark.parametrize("spacing", [1, 7])
+@pytest.mark.parametrize(("piece_bytes", "n_pieces"), [(1, 500), (6400, 5), (10**9, 2)])
+def test_pieces_keep_their_rows_and_ids(spacing, piece_bytes, n_pieces):
+    source = ListSource([[ROWS[:100]], [ROWS[100:400], ROWS[400:]]], spacing)
+    pieces = list(cut_pieces(source, 1, piece_bytes))
+    assert len(pieces) == n_pieces
+    assert np.array_equal(np.concatenate([rows for rows, _ in pieces]), ROWS[100:])
+    ids = [ids + np.arange(len(rows)) if spacing == 1 else ids for rows, ids in pieces]
+    assert np.concatenate(ids).tolist() == [spacing * row for row in range(100, 600)]
+
+
+@pytest.mark.parametrize(
+    ("n_queries", "n_pieces", "asked", "n_reducers"),
+    [
+        (50, 4, None, 1),
+        (50, 4, 3, 3),
+        (2, 4, 3, 2),
+        (10**6, 1, None, 5),
+        (10**6, 999, 0, MOST_REDUCERS),
+    ],
+)
+def test_reducers_get_equal_shares_of_small_records(n_queries, n_pieces, asked, n_reducers):
+    job = Job(ListSource([[ROWS[:, :1]]]), np.zeros((n_queries, 1)), 10)
+    shuffle = Shuffle.plan(job, n_pieces, asked)
+    assert shuffle.n_reducers == n_reducers
+    assert len(shuffle.query_blocks) % n_reducers == 0
+    assert sum(map(len, shuffle.query_blocks)) == n_queries
+    assert max(map(len, shuffle.query_blocks)) * 10 * 16 <= RECORD_BYTES
+
+
+def test_each_query_block_must_come_back_once():
+    job = Job(ListSource([[ROWS]]), QUERIES, 3)
+    shuffle = Shuffle.plan(job, 1, 2)
+    first, second = (
+        (number, Job(job.source, block, 3).map(0))
+        for number, block in enumerate(shuffle.query_blocks)
+    )
+    assert_same_bits(shuffle.assemble([second, first], job.source)[:2], job.map(0)[:2])
+    for reduced in [], [first], [first, first], [first, second, second]:
+        with pytest.raises(CoverageError, match="query blocks"):
+            shuffle.assemble(reduced, job.source)
