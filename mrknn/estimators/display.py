@@ -30,6 +30,14 @@ class KCurveDisplay:
     ax_, figure_ : the Matplotlib axes and figure
     lines_, fill_between_ : list
         The artists of each curve, and of each band.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from mrknn import KCurveDisplay
+    >>> display = KCurveDisplay(ks=[1, 2, 3], scores=[0.8, 0.9, 0.85]).plot(Figure().subplots())
+    >>> display.ax_.get_ylabel()
+    'Accuracy'
     """
 
     def __init__(

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from mrknn.search import distances
+from mrknn.search.values import check_values
+from mrknn.search.workers import Workers
 
 ALIASES = {
     "l2": "euclidean",
@@ -55,6 +57,8 @@ def _variances(name: str, params: dict[str, Any], rows: Any) -> dict[str, Any]:
                 "only from two or more dense training rows held in memory."
             )
         rows = np.ascontiguousarray(rows, np.float64)
+        with Workers() as workers:
+            check_values(rows, workers)
         if name == "seuclidean":
             return {"V": rows.var(axis=0, ddof=1)}
         params = {"V": np.cov(rows, rowvar=False)}
@@ -62,8 +66,8 @@ def _variances(name: str, params: dict[str, Any], rows: Any) -> dict[str, Any]:
     sizes = np.sqrt(np.diag(covariance))
     if not sizes.min() > 0 or np.linalg.cond(covariance / np.outer(sizes, sizes)) > 1e14:
         raise ValueError(
-            "The mahalanobis metric needs a covariance that can be inverted. Drop constant, "
-            "repeated or incomplete features, or pass metric_params={'VI': ...}."
+            "The mahalanobis metric needs a covariance that can be inverted. Drop constant "
+            "or repeated features, or pass metric_params={'VI': ...}."
         )
     return {"VI": np.linalg.inv(covariance)}
 

@@ -70,6 +70,10 @@ class PairwiseIndex(Index):
         self.n_rows, self._metric = rows.shape[0], metric
         self._is_dense = isinstance(rows, np.ndarray)
         self._rows = self._own(rows)
+        square = rows.shape[1], rows.shape[1]
+        # SciPy does not check this one, and would read past its end.
+        if metric.name == "mahalanobis" and metric.params["VI"].shape != square:
+            raise ValueError(f"The mahalanobis metric needs V or VI to have shape {square}.")
         if isinstance(metric.name, str):
             # Parameters of the wrong shape should fail now, not in the first search.
             _measure(metric, self._rows[:1], self._rows[:1])

@@ -1,6 +1,7 @@
 """A training set in a read-only memory map that is too large to copy."""
 
 import mmap
+import os
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -19,20 +20,21 @@ MOST_COPIED_VALUES = 2**25
 BLOCK_VALUES = 2**23
 # A page has a checksum of its own, so that threads can share the checking.
 PAGE_VALUES = 2**18
+CHANGED = "The file behind the memory-mapped training rows has changed since fit. Fit again."
 
 
-def _mapping(rows: Rows) -> mmap.mmap | None:
-    """Return the read-only mapping of which an array is a view, if it is one."""
+def _whole_map(rows: Rows) -> Any:
+    """Return the read-only `np.memmap` of which an array is a view, or None."""
     while isinstance(rows, np.ndarray):
         if isinstance(rows, np.memmap) and isinstance(rows.base, mmap.mmap):
-            return rows.base if rows.mode == "r" else None
+            return rows if rows.mode == "r" else None
         rows = rows.base
     return None
 
 
 def is_large_map(rows: Rows) -> bool:
     """Whether rows should be left in their file."""
-    return _mapping(rows) is not None and rows.size > MOST_COPIED_VALUES
+    return _whole_map(rows) is not None and rows.size > MOST_COPIED_VALUES
 
 
 class MappedSource(Source):
@@ -47,9 +49,9 @@ class MappedSource(Source):
         self.method = method
         self.n_rows, self.n_features = rows.shape
         self.row_bytes = 8 * self.n_features
-        mapping = _mapping(rows)
-        assert mapping is not None
-        self._rows, self._mapping, self._file_size = np.asarray(rows), mapping, mapping.size()
+        whole = _whole_map(rows)
+        self._rows, self._mapping, self._file_size = np.asarray(rows), whole.base, whole.base.size()
+        self._place = whole.filename, whole.offset + rows.ctypes.data - whole.ctypes.data
         self._page_rows = max(PAGE_VALUES // self.n_features, 1)
         self._block_rows = max(BLOCK_VALUES // (self.n_features + 2), 1)
         self.n_partitions = min(n_partitions, self.n_rows)
@@ -77,9 +79,27 @@ class MappedSource(Source):
             self._mapping.size() != self._file_size
             or workers.map(self._checksum, range(pages.start, pages.stop)) != self._checksums[pages]
         ):
+            raise ValueError(CHANGED)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Send worker processes of this machine the rows' place in the file, not the rows."""
+        path, _ = self._place
+        if path is None or not os.path.exists(path):
             raise ValueError(
-                "The file behind the memory-mapped training rows has changed since fit. Fit again."
+                "Worker processes cannot open the memory-mapped training rows, whose file is gone "
+                "or has no name. Use backend='threading'."
             )
+        return {**vars(self), "_mapping": None, "_rows": (self._rows.dtype, self._rows.strides)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        (path, offset), (dtype, strides) = self._place, state["_rows"]
+        if os.path.getsize(path) != self._file_size:
+            raise ValueError(CHANGED)
+        with open(path, "rb") as file:
+            self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        shape = self.n_rows, self.n_features
+        self._rows = np.ndarray(shape, dtype, self._mapping, offset, strides)
 
     def _cut(self, partition: int) -> Iterator[tuple[int, int]]:
         run = self._runs[partition]

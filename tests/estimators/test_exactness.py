@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mrknn import MRKNNClassifier, MRKNNRegressor
-from mrknn.backends import Backend
+from mrknn.backends import Backend, JoblibBackend
 from tests import reference
 from tests.search.data import KINDS, draw
 
@@ -18,7 +18,7 @@ WAYS = [
     ({"algorithm": "brute", "n_jobs": 3}, 1),
     ({"algorithm": "ball_tree", "n_partitions": 3, "leaf_size": 1}, 2**26),
     ({"n_partitions": 150, "n_jobs": 2}, 2**26),
-    ({"backend": "multiprocessing", "n_partitions": 2, "n_jobs": 2}, 2**26),
+    ({"backend": JoblibBackend(inline=False), "n_partitions": 2, "n_jobs": 2}, 2**26),
 ]
 
 

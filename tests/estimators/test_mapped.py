@@ -9,12 +9,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mrknn import MRKNNClassifier
+from mrknn.backends import JoblibBackend
 from mrknn.sources import mapped
 from tests import reference
 from tests.search.data import draw
 
 ROWS, QUERIES = draw("grid", 0, 2000, 8)
 LABELS = np.arange(2000) % 3
+PROCESSES = JoblibBackend(inline=False)
 
 
 @pytest.fixture
@@ -38,7 +40,7 @@ def edit_in_place(path):
 
 @pytest.mark.parametrize(
     "parameters",
-    [{}, {"n_partitions": 7, "metric": "cosine"}, {"backend": "multiprocessing", "n_jobs": 2}],
+    [{}, {"n_partitions": 7, "metric": "cosine"}, {"backend": PROCESSES, "n_jobs": 2}],
 )
 def test_a_map_gives_the_reference(path, parameters):
     model, metric = fit(np.load(path, mmap_mode="r"), **parameters), parameters.get("metric")
@@ -47,11 +49,12 @@ def test_a_map_gives_the_reference(path, parameters):
         assert_array_equal(model.kneighbors(queries), expected)
 
 
-def test_a_view_of_a_map_in_another_layout(path):
+@pytest.mark.parametrize("backend", ["threading", PROCESSES])
+def test_a_view_of_a_map_in_another_layout(path, backend):
     np.save(path, np.asfortranarray(ROWS, np.float32))
-    view = np.load(path, mmap_mode="r")[100:, 1:]
+    view = np.load(path, mmap_mode="r")[:100:-1, 1:]
     expected = reference.neighbors(view, QUERIES[:, 1:], 5)
-    assert_array_equal(fit(view).kneighbors(QUERIES[:, 1:]), expected)
+    assert_array_equal(fit(view, backend=backend, n_jobs=2).kneighbors(QUERIES[:, 1:]), expected)
 
 
 def test_the_rows_are_not_copied(path, monkeypatch):
@@ -71,9 +74,9 @@ def test_the_rows_are_not_copied(path, monkeypatch):
     "change",
     [edit_in_place, lambda path: os.truncate(path, 200), lambda path: np.save(path, -ROWS)],
 )
-@pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
+@pytest.mark.parametrize("backend", ["threading", PROCESSES])
 def test_a_changed_file_is_an_error(path, change, backend):
-    model = fit(np.load(path, mmap_mode="r"), backend=backend)
+    model = fit(np.load(path, mmap_mode="r"), backend=backend, n_jobs=2)
     change(path)
     for use in (
         lambda: model.predict(QUERIES),

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from mrknn import MRKNNTransformer
-from mrknn.backends import Backend
+from mrknn.backends import Backend, JoblibBackend
 from tests import reference
 from tests.search.data import KINDS, draw
 
@@ -54,7 +54,7 @@ def test_values_whose_powers_vanish_or_overflow(metric):
 
 
 @pytest.mark.parametrize(
-    "parameters", [{"n_partitions": 70}, {"backend": "multiprocessing", "n_jobs": 2}]
+    "parameters", [{"n_partitions": 70}, {"backend": JoblibBackend(inline=False), "n_jobs": 2}]
 )
 def test_partitions_batches_and_processes_change_nothing(parameters, monkeypatch):
     monkeypatch.setattr(Backend, "batch_bytes", 30_000)
@@ -108,7 +108,7 @@ def test_a_function_is_given_sparse_rows():
 
 def test_a_precomputed_graph_keeps_its_zeros_and_need_not_be_sorted():
     graph = csr_array(([2.0, 0, 2, 1, 0, 3, 0], [2, 0, 1, 0, 1, 1, 2], [0, 3, 5, 7]))
-    found = search(graph, graph, 2, metric="precomputed", backend="multiprocessing")
+    found = search(graph, graph, 2, metric="precomputed", backend=JoblibBackend(inline=False))
     assert_array_equal(found, ([[0, 2], [0, 1], [0, 3]], [[0, 1], [1, 0], [2, 1]]))
     with pytest.raises(ValueError, match="only 2 neighbors"):
         search(graph, graph, 3, metric="precomputed")
