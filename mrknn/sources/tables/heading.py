@@ -25,8 +25,8 @@ JUDGED_ROWS = 1000
 
 
 def fold(name: str) -> str:
-    """Return a column's name without what varies between copies of it: case, spaces, `_`."""
-    return re.sub(r"[\s_]+", "", name).casefold()
+    """Return a column's name without what varies between copies of it: case and word breaks."""
+    return re.sub(r"[\s_]+|(?<=\w)-", "", name).casefold()
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,11 @@ class Heading:
         name = self.names[column]
         is_plain = name.isprintable() and not name.startswith("-") and self.find(name) == [column]
         return quote(name) if is_plain else str(column + 1)
+
+    @property
+    def unnamed(self) -> list[int]:
+        """The columns that a header leaves without a name."""
+        return [column for column, name in enumerate(self.names) if self.named and not name]
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
@@ -114,7 +119,8 @@ class Heading:
     def _match_name(self, column: int, other: "Heading") -> int | None:
         name = self.names[column]
         if not name:
-            return column if other.names[column : column + 1] == ("",) else None
+            own, others = (heading.unnamed for heading in (self, other))
+            return others[own.index(column)] if len(own) == len(others) else None
         found = other.find(name)
         if len(found) > 1 or (found and self.find(other.names[found[0]]) != [column]):
             raise TableError(
@@ -142,7 +148,7 @@ def split_heading(
     width = n_fields
     while width > 1 and not top[width - 1] and is_blank(cells.columns[width - 1]).all():
         width -= 1
-    for column in range(1, width):
+    for column in range(1, width - 1):
         if header and is_guess and not top[column] and not is_blank(rows.columns[column]).all():
             raise TableError(
                 f"{place}: column {column + 1} has no name. If the column names are further "

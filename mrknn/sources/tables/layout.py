@@ -56,6 +56,8 @@ class Layout:
         The features.
     as_typed : frozenset of int
         The text columns that the user declared, whose values are not questioned.
+    unseen : frozenset of int
+        The columns that are taken to be numeric only because their first rows are all gaps.
     separator, decimal : str
         Those of the first training file.
     """
@@ -68,6 +70,7 @@ class Layout:
     numeric: tuple[int, ...]
     text: tuple[int, ...]
     as_typed: frozenset[int]
+    unseen: frozenset[int]
     separator: str | None
     decimal: str
 
@@ -101,7 +104,8 @@ def find_layout(files: Sequence[File], dialect: Dialect, choices: Choices) -> La
         _refuse_possible_ids(heading, sample, [c for c in used if c not in as_typed], decimal)
     numeric = [c for c in used if c not in as_typed and _is_numeric(heading, c, sample[c])]
     text = sorted(set(used) - set(numeric))
-    roles = tuple(ids), tuple(numeric), tuple(text), frozenset(as_typed)
+    unseen = frozenset(column for column in numeric if not first_values(sample[column]))
+    roles = tuple(ids), tuple(numeric), tuple(text), frozenset(as_typed), unseen
     return Layout(dialect, choices, heading, label, *roles, separator, decimal)
 
 
@@ -147,9 +151,12 @@ def _choose_label(heading: Heading, choices: Choices, features: set[int], droppe
     else:
         label = len(heading.names) - 1
         # pandas saves a DataFrame's index as the last column of a Parquet file.
-        label -= heading.is_typed and not heading.names[label]
-        if label in heading.find("id"):
-            raise TableError(f"{heading.file} ends with its ids. Name the label with --label.")
+        label -= heading.is_typed and label in heading.unnamed
+        if label in heading.find("id") + heading.unnamed:
+            raise TableError(
+                f"{heading.file}: the last column is called 'id' or has no name, so it is not "
+                "taken as the label. Name the label column with --label."
+            )
     if label in features | dropped:
         raise TableError(
             f"Column {heading.title(label)} is the label, so it cannot be "
@@ -173,10 +180,8 @@ def _counts_rows(values: NDArray[np.float64]) -> bool:
 def _find_ids(
     heading: Heading, sample: list[pa.Array], free: list[int], choices: Choices, decimal: str
 ) -> list[int]:
-    ids = heading.find("id")
-    if heading.named:
-        ends = [0, len(heading.names) - 1] if heading.is_typed else [0]
-        ids = ids + [column for column in ends if not heading.names[column]]
+    ends = 0, len(heading.names) - 1
+    ids = heading.find("id") + [column for column in heading.unnamed if column in ends]
     values = None if choices.no_id else _whole_numbers(sample[0], decimal)
     if values is not None and _counts_rows(values):
         ids = [*ids, 0]

@@ -119,10 +119,13 @@ class Parser:
         first = layout.heading
         places = first.match(heading, layout.label if is_test else None)
         needed = [*layout.numeric, *layout.text] + [layout.label] * (not is_test)
-        if missing := [first.title(column) for column in needed if places[column] is None]:
-            raise TableError(
-                f"{heading.file} lacks column {listed(missing)}, which {first.file} has."
-            )
+        if missing := [column for column in needed if places[column] is None]:
+            fix = ""
+            if is_test and len(missing) == 1:
+                name = first.argument(missing[0])
+                fix = f" If it is the label, use --label {name}. Otherwise use --drop {name}."
+            titles = listed(list(map(first.title, missing)))
+            raise TableError(f"{heading.file} lacks column {titles}, which {first.file} has.{fix}")
         numeric = [cells.columns[places[column] or 0] for column in layout.numeric]
         usual = layout.decimal if cells.separator == layout.separator else None
         decimal = layout.dialect.decimal or find_decimal_mark(cells, numeric, usual)
@@ -137,8 +140,7 @@ class Parser:
             try:
                 values[:] = parse_numbers(columns[column], self.decimal)
             except NotANumber as fault:
-                text = tidy(as_text(columns[column])[fault.row].as_py())
-                raise self._not_a_number(cells.place(fault.row), column, text) from None
+                raise self._not_a_number(cells, fault.row, column) from None
         texts = [_words(columns[column], _category) for column in layout.text]
         labels = None if columns[layout.label] is None else _words(columns[layout.label], tidy)
         keys = None
@@ -146,27 +148,27 @@ class Parser:
             keys = pc.utf8_trim_whitespace(as_text(cells.columns[self.key]))
         return Chunk(numbers, texts, labels, keys, cells._replace(columns=[]).place)
 
-    def _not_a_number(self, place: str, column: int, text: str) -> TableError:
-        heading = self.layout.heading
+    def _not_a_number(self, cells: Cells, row: int, column: int) -> TableError:
+        layout, heading = self.layout, self.layout.heading
+        text = tidy(as_text(cells.columns[self.places[column] or 0])[row].as_py())
         fraction = FRACTION.fullmatch(text)
-        if text in heading.names:
-            fix = "The header seems to be repeated: remove that line."
-        elif text.lower().strip("+-") in ("inf", "infinity") or _is_too_large(text):
+        as_categories = f"If it holds categories, use --categorical {heading.argument(column)}."
+        if _is_too_large(text):
             fix = f"Numbers must lie within ±{LARGEST_NUMBER:g}."
         elif fraction and fraction[1] != self.decimal and not THOUSANDS.fullmatch(text):
-            fix = (
-                f"If '{fraction[1]}' is the decimal mark throughout, use --decimal '{fraction[1]}'."
-            )
+            fix = f"If '{fraction[1]}' is the decimal mark throughout, use --decimal '{fraction[1]}'."
+        elif is_number_like(text):
+            plain = f"-1234{self.decimal}5"
+            fix = f"Save the column's numbers like {plain}, with no units or thousands marks. {as_categories}"
+        elif column in layout.unseen:
+            fix = f"The column is empty in the first rows of {heading.file}. {as_categories}"
+        elif cells.separator and len(layout.numeric) > 1 and not any(map(is_number_like, cells.row(row))):
+            fix = "The line has no numbers at all: if it holds units, notes or a header, remove it."
         else:
-            fix = "Correct it, or leave it empty"
-            if is_number_like(text):
-                fix = f"Save numbers like -1234{self.decimal}5, without units or thousands marks"
-            fix += (
-                f". If the column holds categories, use --categorical {heading.argument(column)}."
-            )
+            fix = f"The column holds numbers elsewhere: correct this cell, or empty it. {as_categories}"
         return TableError(
-            f"{place}, column {heading.title(column)}: {quoted(text)} cannot be read as a number. "
-            + fix
+            f"{cells.place(row)}, column {heading.title(column)}: {quoted(text)} cannot be read as "
+            f"a number. {fix}"
         )
 
 

@@ -147,6 +147,8 @@ class Survey:
         self._check_sizes()
         if layout.choices.label is None and self.labels.is_nearly_all_distinct:
             raise self._not_classes("a different value in nearly every row")
+        if layout.choices.label is None and len(self.labels.counts) == 1 < self.n_rows:
+            raise self._not_classes(f"the one value {quoted(min(self.labels.counts))}")
         for column, vocabulary in zip(layout.text, self.texts, strict=True):
             if column in layout.as_typed:
                 continue
@@ -165,8 +167,8 @@ class Survey:
     def _not_classes(self, what: str) -> TableError:
         heading = self.layout.heading
         return TableError(
-            f"{heading.file}: column {heading.title(self.layout.label)} has {what}, so it does not "
-            "hold classes. Name the label column with --label."
+            f"{heading.file}: column {heading.title(self.layout.label)} has {what}, so it is not "
+            "taken as the label. Name the label column with --label."
         )
 
     def _not_categories(self, column: int, what: str) -> TableError:
