@@ -153,7 +153,8 @@ def _add_dialect(add: Callable[..., Any]) -> None:
     add("--separator", type=_separator, metavar="CHAR", help="between fields")
     add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark: . or ,")
     add("--header", action=argparse.BooleanOptionalAction, help="whether files have column names")
-    add("--skip", type=_at_least(0), default=0, metavar="N", help="lines above each table")
+    add("--skip", type=_at_least(0), default=0, metavar="N", help="lines above each training table")
+    add("--skip-test", type=_at_least(0), default=0, metavar="N", help="and above the test table")
 
 
 def _add_backend(group: Any) -> None:

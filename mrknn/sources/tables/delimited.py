@@ -16,7 +16,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from mrknn.sources.tables.cells import Cells, is_blank
-from mrknn.sources.tables.errors import TableError, counted, quoted
+from mrknn.sources.tables.errors import TableError, counted, how_to_skip, quoted
 from mrknn.sources.tables.files import File, open_bytes
 
 # Also the longest row. Arrow reads up to 32 blocks ahead.
@@ -40,6 +40,7 @@ class Dialect:
     decimal: str | None = None
     header: bool | None = None
     skip: int = 0
+    skip_test: int = 0
 
 
 def read_delimited(file: File, dialect: Dialect) -> Iterator[Cells]:
@@ -105,7 +106,7 @@ def _find_shape(file: File, dialect: Dialect) -> tuple[str, int, int]:
         raise TableError(
             f"{file.name}, line {start + 1}: {quoted(lines[start].strip())} has "
             f"{counted(widths[start + 1], 'field')}, but the rows below have {width}. If the table "
-            f"starts on line {line}, use --skip {line - 1}."
+            f"starts on line {line}, {how_to_skip(line)}."
         )
     return separator, widths[start + 1], start
 

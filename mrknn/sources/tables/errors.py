@@ -24,3 +24,8 @@ def listed(items: Sequence[str], most: int = 8) -> str:
     if len(items) <= most + 1:
         return ", ".join(items)
     return f"{', '.join(items[:most])} and {len(items) - most:,} more"
+
+
+def how_to_skip(line: int) -> str:
+    """Return the options that start a table on this line."""
+    return f"use --skip {line - 1}, or --skip-test {line - 1} if this is the test file"

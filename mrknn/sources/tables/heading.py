@@ -17,11 +17,13 @@ from mrknn.sources.tables.cells import (
     is_number_like,
     tidy,
 )
-from mrknn.sources.tables.errors import TableError, counted, listed, quoted
+from mrknn.sources.tables.delimited import Dialect
+from mrknn.sources.tables.errors import TableError, counted, how_to_skip, listed, quoted
 
 # What pandas calls an index that has no name.
 PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 JUDGED_ROWS = 1000
+TITLE_ROWS = 10
 
 
 def fold(name: str) -> str:
@@ -131,7 +133,7 @@ class Heading:
 
 
 def split_heading(
-    cells: Cells, header: bool | None, first: Heading | None = None
+    cells: Cells, dialect: Dialect, first: Heading | None = None
 ) -> tuple[Heading, Cells]:
     """Return a file's heading, and its first batch without the header.
 
@@ -141,9 +143,19 @@ def split_heading(
         names = tuple(_name(tidy(name)) for name in cells.names)
         return Heading(cells.file, names, True, len(names), len(names), is_typed=True), cells
     top, place, n_fields = cells.row(0), cells.place(0), len(cells.columns)
-    is_guess = header is None
+    header, is_guess = dialect.header, dialect.header is None
     if header is None:
-        header = _starts_with_header(cells) if first is None else _repeats_header(top, first)
+        if first is None:
+            header = _starts_with_header(cells)
+        else:
+            header = first.named if first.file == cells.file else _repeats_header(top, first)
+    if is_guess and not header and first is not None and first.named:
+        _refuse_title(cells, first)
+        if dialect.skip:
+            raise TableError(
+                f"{place} does not hold the column names, though {first.file} has them there. The "
+                "skipped lines may be rows of data."
+            )
     rows = cells.without_first_row() if header else cells
     width = n_fields
     while width > 1 and not top[width - 1] and is_blank(cells.columns[width - 1]).all():
@@ -152,7 +164,7 @@ def split_heading(
         if header and is_guess and not top[column] and not is_blank(rows.columns[column]).all():
             raise TableError(
                 f"{place}: column {column + 1} has no name. If the column names are further "
-                f"down, use --skip {_line_of_names(cells, width) - 1}; if they are on this line, "
+                f"down, {how_to_skip(_line_of_names(cells, width))}. If they are on this line, "
                 "use --header."
             )
     names = tuple(map(_name, top[:width])) if header else ("",) * width
@@ -167,6 +179,16 @@ def _name(text: str) -> str:
 def _line_of_names(cells: Cells, width: int) -> int:
     rows = range(min(len(cells.lines), JUDGED_ROWS))
     return int(cells.lines[next((row for row in rows if all(cells.row(row)[1:width])), 1)])
+
+
+def _refuse_title(cells: Cells, first: Heading) -> None:
+    """Raise TableError if the first file's header stands a few rows down in this one."""
+    for row in range(1, min(len(cells.lines), TITLE_ROWS)):
+        if 2 * sum(bool(first.find(text)) for text in cells.row(row)) > len(cells.columns):
+            raise TableError(
+                f"{cells.place(row)} holds the column names, but there are lines above it. To "
+                f"pass over them, {how_to_skip(int(cells.lines[row]))}."
+            )
 
 
 def _repeats_header(top: list[str], first: Heading) -> bool:

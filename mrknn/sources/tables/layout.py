@@ -116,7 +116,7 @@ def _sample(
     first = None
     for file in files:
         with closing(read_cells(file, dialect)) as batches:
-            heading, cells = split_heading(next(batches), dialect.header, first)
+            heading, cells = split_heading(next(batches), dialect, first)
         if first is None:
             first, first_cells, sample = heading, cells, cells.columns[: len(heading.names)]
         else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -156,13 +156,19 @@ class Parser:
         if _is_too_large(text):
             fix = f"Numbers must lie within ±{LARGEST_NUMBER:g}."
         elif fraction and fraction[1] != self.decimal and not THOUSANDS.fullmatch(text):
-            fix = f"If '{fraction[1]}' is the decimal mark throughout, use --decimal '{fraction[1]}'."
+            fix = (
+                f"If '{fraction[1]}' is the decimal mark throughout, use --decimal '{fraction[1]}'."
+            )
         elif is_number_like(text):
             plain = f"-1234{self.decimal}5"
             fix = f"Save the column's numbers like {plain}, with no units or thousands marks. {as_categories}"
         elif column in layout.unseen:
             fix = f"The column is empty in the first rows of {heading.file}. {as_categories}"
-        elif cells.separator and len(layout.numeric) > 1 and not any(map(is_number_like, cells.row(row))):
+        elif (
+            cells.separator
+            and len(layout.numeric) > 1
+            and not any(map(is_number_like, cells.row(row)))
+        ):
             fix = "The line has no numbers at all: if it holds units, notes or a header, remove it."
         else:
             fix = f"The column holds numbers elsewhere: correct this cell, or empty it. {as_categories}"
@@ -176,10 +182,9 @@ def open_chunks(
     file: File, layout: Layout, is_test: bool = False
 ) -> tuple[Parser, Iterator[Chunk]]:
     """Return a file's parser and its chunks. A test file has keys, and may lack labels."""
-    batches = read_cells(file, layout.dialect)
-    first = layout.heading
-    header = first.named if file.name == first.file else layout.dialect.header
-    heading, cells = split_heading(next(batches), header, first)
+    dialect = replace(layout.dialect, skip=layout.dialect.skip_test) if is_test else layout.dialect
+    batches = read_cells(file, dialect)
+    heading, cells = split_heading(next(batches), dialect, layout.heading)
     parser = Parser.of(layout, heading, cells, is_test)
 
     def parse_all() -> Iterator[Chunk]:
