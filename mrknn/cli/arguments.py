@@ -166,6 +166,7 @@ def _add_backend(group: Any) -> None:
     add("--partitions", type=_at_least(1), metavar="N", help="of training rows held in memory")
     add("-c", "--conf-path", action="append", metavar="FILE", help="an mrjob.conf")
     add("--python-bin", metavar="COMMAND", help="the Python that mrjob's tasks run")
+    add("--environment", metavar="ARCHIVE", help="a packed Python environment for them")
     add("-D", "--jobconf", action="append", metavar="KEY=VALUE", help="a Hadoop setting")
 
 

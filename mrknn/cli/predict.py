@@ -20,7 +20,7 @@ from mrknn.cli.scores import Scores, check_plot, plot_scores, print_scores
 from mrknn.cli.searching import HELD_COPIES, Search
 from mrknn.cli.settings import choose_backend, choose_power, gather, runs_tasks
 from mrknn.cli.summary import describe_test, describe_training, say
-from mrknn.cli.training import Training, choose_max_k, read_here, read_in_tasks
+from mrknn.cli.training import Training, can_reach, choose_max_k, read_here, read_in_tasks
 from mrknn.estimators.voting import Votes
 from mrknn.search.workers import even_slices
 from mrknn.sources.tables.delimited import Dialect
@@ -79,7 +79,7 @@ def _find_inputs(options: Namespace) -> tuple[list[File], File]:
 def _read(
     files: list[File], test: File, options: Namespace, backend: Backend
 ) -> tuple[Training, Queries]:
-    in_tasks = runs_tasks(options) and (backend.sees_local_files or all(f.shared for f in files))
+    in_tasks = runs_tasks(options) and can_reach(backend, files)
     decide = partial(
         find_layout, dialect=gather(Dialect, options), choices=gather(Choices, options)
     )

@@ -79,15 +79,18 @@ def _as_text(cell: str) -> str:
 
 
 def _write_csv(stream: IO[bytes], contents: Contents, answers: Answers) -> None:
-    def write(rows: Iterable[Iterable[object]]) -> None:
+    def write(rows: Iterable[Iterable[object]], keys: list[str]) -> None:
+        # The writer would leave a lone carriage return unquoted, and that starts a new row.
+        has_return = "\r" in "".join(keys + contents.classes)
+        quoting = csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(rows)
+        csv.writer(text, lineterminator="\n", quoting=quoting).writerows(rows)
         stream.write(text.getvalue().encode())
 
     labels = np.array(list(map(_as_text, contents.classes)), object)
-    write([contents.column_names])
+    write([contents.column_names], [])
     for keys, votes in answers:
-        write(_rows(list(map(_as_text, keys)), labels, votes))
+        write(_rows(list(map(_as_text, keys)), labels, votes), keys)
 
 
 def _write_parquet(stream: IO[bytes], contents: Contents, answers: Answers) -> None:

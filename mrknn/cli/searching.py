@@ -10,7 +10,7 @@ from mrknn.backends import Backend
 from mrknn.backends.engine import Batch, Engine
 from mrknn.cli.progress import row_counter
 from mrknn.cli.settings import choose_metric, runs_tasks, shows_progress
-from mrknn.cli.training import Training
+from mrknn.cli.training import Training, can_reach
 from mrknn.estimators.voting import Electorate
 from mrknn.search import Method, Workers
 from mrknn.search.values import check_values
@@ -24,6 +24,13 @@ from mrknn.sources.tables.source import TableSource
 HELD_COPIES = 5
 # When files are streamed, a block of rows and a batch of queries each get this part of it.
 STREAMED_PARTS = 12
+
+
+def hold(rows: NDArray[np.float64], backend: Backend, options: Namespace) -> ArraySource:
+    """Return a source that keeps these rows in memory."""
+    n_partitions = options.partitions or backend.count_partitions(*rows.shape)
+    with Workers(options.jobs) as workers:
+        return ArraySource(rows, Method(choose_metric(options)), n_partitions, workers)
 
 
 class Search:
@@ -40,20 +47,18 @@ class Search:
     ) -> None:
         self._encoder, self._backend, self._options = encoder, backend, options
         files, survey, chunks = training
-        method, classes = Method(choose_metric(options)), number_values(survey.labels.counts)
+        classes = number_values(survey.labels.counts)
         self._source: Source
         codes = None
         if chunks:
             codes, rows = number_labels(chunks, classes), encoder.encode(chunks)
             chunks.clear()
-            n_partitions = options.partitions or backend.count_partitions(*rows.shape)
-            with Workers(options.jobs) as workers:
-                self._source = ArraySource(rows, method, n_partitions, workers)
+            self._source = hold(rows, backend, options)
         else:
-            part = options.memory // STREAMED_PARTS
+            method, part = Method(choose_metric(options)), options.memory // STREAMED_PARTS
             # Each batch of queries reads the files again.
             backend.batch_bytes = max(backend.batch_bytes, part)
-            portable = backend.sees_local_files or all(file.shared for file in files)
+            portable = can_reach(backend, files)
             self._source = TableSource(files, survey, encoder, method, part, portable)
         class_weights = None
         if options.class_weight:

@@ -34,12 +34,17 @@ def choose_power(options: Namespace) -> float:
 def choose_backend(options: Namespace) -> Backend:
     runner = options.runner or ("hadoop" if options.backend == "hadoop" else None)
     jobconf = dict(setting.partition("=")[::2] for setting in options.jobconf or [])
-    given = {"conf_paths": options.conf_path, "python_bin": options.python_bin, "jobconf": jobconf}
+    given = {
+        "conf_paths": options.conf_path,
+        "python_bin": options.python_bin,
+        "environment": options.environment,
+        "jobconf": jobconf,
+    }
     given = {name: value for name, value in given.items() if value}
     if runner:
         return backends.MRJobBackend(runner=runner, **given)
     if given:
-        raise ValueError("--conf-path, --python-bin and --jobconf need an mrjob runner: add -r.")
+        raise ValueError("-c, -D, --python-bin and --environment are for an mrjob runner: add -r.")
     return backends.resolve_backend(options.backend or "threading")
 
 

@@ -49,6 +49,11 @@ def read_here(files: list[File], layout: Layout, options: Namespace, most_bytes:
     return Training(files, survey, kept)
 
 
+def can_reach(backend: Backend, files: list[File]) -> bool:
+    """Return whether the backend's tasks can open these files for themselves."""
+    return backend.sees_local_files or all(file.shared for file in files)
+
+
 def read_in_tasks(
     files: list[File], layout: Layout, options: Namespace, backend: Backend
 ) -> Training:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
-from tests.cli.tables import HEADER, PLANS, expected_labels, write, write_customers
+from tests.cli.tables import HEADER, PLANS, as_csv, expected_labels, write, write_customers
 
 PREDICT = "predict", "train.csv", "--test", "test.csv"
 
@@ -19,8 +19,10 @@ def read_csv(path):
 
 
 def write_labelled(labels, keys):
-    write("train.csv", [["x", "y"], *([10 * x, label] for x, label in enumerate(labels))])
-    write("test.csv", [["id", "x"], *([key, 10 * x] for x, key in enumerate(keys))])
+    train = [["x", "y"], *([10 * x, label] for x, label in enumerate(labels))]
+    test = [["id", "x"], *([key, 10 * x] for x, key in enumerate(keys))]
+    write("train.csv", as_csv(train, lineterminator="\r\n"))
+    write("test.csv", as_csv(test, lineterminator="\r\n"))
 
 
 def test_labels_and_ids_are_strings_as_typed(mrknn):

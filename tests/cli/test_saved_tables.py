@@ -59,7 +59,7 @@ SAME = {
     "blank-crlf.csv": lambda rows: "\r\n\r\n" + as_csv(rows, lineterminator="\r\n\r\n"),
     "bare-separators.csv": lambda rows: [[""] * 6, *rows, [""] * 6, [""] * 3],
     "empty-last-columns.csv": lambda rows: [[*row, "", ""] for row in rows],
-    "padding.csv": each_cell(lambda cell: f" {cell}\t"),
+    "padding.csv": each_cell(lambda cell: f" {cell}  "),
     "no-break-spaces.csv": each_cell(lambda cell: f"{cell} ".replace(" ", "\xa0")),
     "separate-accents.csv": each_cell(lambda cell: unicodedata.normalize("NFD", cell)),
     "header-case.csv": lambda rows: [

@@ -49,7 +49,8 @@ def read_delimited(file: File, dialect: Dialect) -> Iterator[Cells]:
         separator, width, n_skipped = _find_shape(file, dialect)
         yield from _Reader(file, separator, width, n_skipped).read(dialect.encoding)
     except (UnicodeError, pa.ArrowInvalid) as error:
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+        # Arrow shows the bytes that it cannot decode as replacement characters.
+        if isinstance(error, UnicodeError) or re.search("UTF8|\ufffd", str(error)):
             raise _wrong_encoding(file, dialect) from None
         if "straddl" in str(error):
             raise TableError(
@@ -170,22 +171,27 @@ class _Reader:
         if self._dropped:
             lines += np.searchsorted(self._dropped, rows, side="right")
         cells = Cells(self._file.name, columns, lines, self._separator)
-        broken = [(column, _count_breaks(column)) for column in filter(_has_breaks, columns)]
-        for _, n_breaks in broken:
+        broken = {at: _count_breaks(text) for at, text in enumerate(columns) if _has_breaks(text)}
+        for n_breaks in broken.values():
             lines += np.cumsum(n_breaks) - n_breaks
             self._n_inner_breaks += int(n_breaks.sum())
-        for column, n_breaks in broken:
-            n_separators = pc.count_substring(column, self._separator).to_numpy()
-            # A stray quote swallows whole rows, each with its separators.
-            swallowed = (n_breaks > 0) & (n_separators >= max(self._width - 1, 1))
-            swallowed &= n_separators >= (n_breaks - 1) * (self._width - 1) * 0.9
-            if swallowed.any():
-                row = int(swallowed.argmax())
-                raise TableError(
-                    f"{cells.place(row)}: a quote is not closed, so the next rows run into "
-                    f"{quoted(column[row].as_py())}."
-                )
+        for column, n_breaks in broken.items():
+            rows = np.flatnonzero(n_breaks)
+            for row, text in zip(rows, columns[column].take(rows).to_pylist(), strict=True):
+                if self._holds_rows(text, column):
+                    raise TableError(
+                        f"{cells.place(row)}: a quote is not closed, so the next rows run into "
+                        f"{quoted(text)}."
+                    )
         return cells
+
+    def _holds_rows(self, text: str, column: int) -> bool:
+        """Return whether a cell's lines have the fields of the rest of its row, and of the next."""
+        counts = [line.count(self._separator) for line in text.splitlines() if line]
+        whole = self._width - 1
+        if len(counts) < 2 or counts[0] != whole - column:
+            return False
+        return counts[1] == whole or counts[1:] == [column]
 
 
 def _has_breaks(column: pa.Array) -> bool:

@@ -210,9 +210,10 @@ def _starts_with_header(cells: Cells) -> bool:
     )
     filled = [text for text in top if text]
     if not any(map(is_number_like, filled)):
-        if signs["word over numbers"] + signs["new"] + signs["only new"] > 2 * signs["recurs"]:
+        n_odd, n_new = signs["word over numbers"], signs["new"] + signs["only new"]
+        if n_odd > 1 or n_odd + n_new > 2 * signs["recurs"]:
             return True
-        if signs["recurs"] > signs["new"] + signs["only new"]:
+        if signs["recurs"] > n_new:
             return False
         if len(cells.lines) == 1 or len(filled) == 1:
             return True

@@ -211,6 +211,9 @@ def _find_key(layout: Layout, heading: Heading, places: list[int | None]) -> int
 
 def _category(text: str) -> str:
     text = tidy(text)
+    # Parquet, pandas and spreadsheets each spell booleans in their own way.
+    if text.lower() in ("true", "false"):
+        return text.lower()
     return "" if is_gap(text) else text
 
 

@@ -1,0 +1,86 @@
+"""Score every K with MRKNNClassifierCV: the part of `mrknn tune` that needs scikit-learn."""
+
+import warnings
+from argparse import Namespace
+from difflib import get_close_matches
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.metrics import get_scorer_names
+from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
+
+from mrknn.backends import Backend
+from mrknn.cli.settings import shows_progress
+from mrknn.cli.summary import say
+from mrknn.estimators.bootstrap import Bootstrap
+from mrknn.estimators.classifier_cv import MRKNNClassifierCV
+from mrknn.sources.tables.encoding import Scaling
+
+
+class _FoldScaler(BaseEstimator):
+    """Fills and scales the first `n_numeric` columns, as `mrknn predict` would for these rows."""
+
+    def __init__(self, n_numeric: int, scale: str) -> None:
+        self.n_numeric = n_numeric
+        self.scale = scale
+
+    def fit(self, X: NDArray[np.float64], y: None = None) -> Self:
+        self.scaling_ = Scaling.fitted(X[:, : self.n_numeric].T, self.scale)
+        return self
+
+    def transform(self, X: NDArray[np.float64]) -> NDArray[np.float64]:
+        rows = X.copy()
+        self.scaling_.apply(X[:, : self.n_numeric].T, rows)
+        return rows
+
+
+def check_scoring(name: str) -> None:
+    known = get_scorer_names()
+    if name not in known:
+        near = get_close_matches(name, known) or ["accuracy", "balanced_accuracy", "f1_macro"]
+        raise ValueError(f"--scoring: scikit-learn has no scorer {name!r}. Try {', '.join(near)}.")
+
+
+def _choose_splitter(options: Namespace, codes: NDArray[np.int32]) -> BaseCrossValidator | None:
+    if options.bootstrap:
+        return Bootstrap(options.bootstrap, random_state=options.seed)
+    if not options.cv:
+        return None
+    if options.cv > (most := np.bincount(codes).max()):
+        raise ValueError(f"--cv cannot be above {most}, the number of rows in the largest class.")
+    return StratifiedKFold(options.cv, shuffle=True, random_state=options.seed)
+
+
+def score_resampled(
+    rows: NDArray[np.float64],
+    n_numeric: int,
+    codes: NDArray[np.int32],
+    max_k: int,
+    backend: Backend,
+    options: Namespace,
+) -> list[NDArray[np.float64]]:
+    """Return the means and the spreads, each of shape (n_ks, n_weightings), for unscaled rows."""
+    model = MRKNNClassifierCV(
+        max_k,
+        cv=_choose_splitter(options, codes),
+        scoring=options.scoring,
+        weights=options.weights,
+        scaler=_FoldScaler(n_numeric, options.scale),
+        class_weight=options.class_weight,
+        metric=options.metric or "minkowski",
+        p=options.p or 2,
+        backend=backend,
+        n_partitions=options.partitions,
+        n_jobs=options.jobs,
+        verbose=shows_progress(options),
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        model.fit(rows, codes)
+    remarks = dict.fromkeys(str(warning.message) for warning in caught)
+    say(options, [("Warning", remark) for remark in remarks])
+    return [
+        model.cv_results_[f"{name}_test_score"].reshape(model.max_k_, -1)
+        for name in ("mean", "std")
+    ]
