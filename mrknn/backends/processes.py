@@ -151,13 +151,12 @@ class JoblibBackend(StagingBackend):
     def run(self, job: Job) -> Neighbors:
         source = job.source
         n_workers = 1 if self.inline and _is_small(job) else _count_processes(job.n_jobs)
-        if n_workers > 1 and not _is_local(get_active_backend()[0]):
-            return _spread(job, _remote_parcels(source), n_workers, n_workers)
-        # Threads can read a source that streams from a file without first copying it.
-        if n_workers == 1 or not (source.portable or isinstance(source, ArraySource)):
+        if n_workers == 1:
             return ThreadingBackend().run(job)
-        # Every task loads a portable partition anew, so those get as few tasks as will do.
-        n_tasks = n_workers * (1 if source.portable else TASKS_PER_WORKER)
+        if not _is_local(get_active_backend()[0]):
+            return _spread(job, _remote_parcels(source), n_workers, n_workers)
+        # Any other source is loaded and indexed anew by each task, so it gets as few as will do.
+        n_tasks = n_workers * (TASKS_PER_WORKER if isinstance(source, ArraySource) else 1)
         with self._staging(source, partial(_share, source)) as shared:
             return _spread(job, [shared] * source.n_partitions, n_tasks, n_workers)
 

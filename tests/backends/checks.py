@@ -15,7 +15,6 @@ from mrknn.backends.engine import Engine
 from tests import reference
 from tests.backends.tasks import endless_gap
 
-PATIENCE_SECONDS = 120
 
 
 def tied_data(n_rows=600, n_queries=50, n_features=8, seed=0):
@@ -52,8 +51,8 @@ def with_faulty_metric(backend, metric, **metric_params):
     return model.fit(rows, np.arange(30) % 2), rows, queries
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "Waited in vain."
         time.sleep(0.02)
@@ -65,7 +64,7 @@ def ctrl_c_when(condition):
 
     def press():
         try:
-            wait_until(condition)
+            wait_until(condition, seconds=120)
         finally:
             os.kill(os.getpid(), signal.SIGINT)
 

@@ -12,7 +12,7 @@ from mrknn.sources import Block, Source
 
 
 class ListSource(Source):
-    """Partitions given as lists of arrays, which are their blocks. Row i has the id `spacing * i`."""
+    """Each partition is a list of arrays, which are its blocks. Row i has the id `spacing * i`."""
 
     def __init__(self, partitions, spacing=1, portable=False):
         self.method, self.portable = Method(), portable
@@ -73,9 +73,10 @@ def flaky_gap(left, right, marker):
 
 
 def endless_gap(left, right, folder):
-    """Leaves a file named by its process id, and then takes minutes."""
+    """Leaves a file named by its process id, and then outlasts the patience of any test."""
     Path(folder, str(os.getpid())).touch()
-    time.sleep(300)
+    time.sleep(60)
+    raise RefusalError("nobody stopped this task")
 
 
 def square_unless_negative(number):

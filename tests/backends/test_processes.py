@@ -67,7 +67,8 @@ def test_a_large_memory_map_is_not_copied(tmp_path, temp_folder, monkeypatch):
     np.save(tmp_path / "rows.npy", ROWS)
     model = fitted().fit(np.load(tmp_path / "rows.npy", mmap_mode="r"), LABELS)
     assert_exact(model, ROWS, QUERIES)
-    assert not any(temp_folder.iterdir())
+    [shared] = temp_folder.glob("mrknn-*/source")
+    assert shared.stat().st_size < ROWS.nbytes / 10
 
 
 @pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 5000)])

@@ -79,7 +79,8 @@ def test_a_lost_executors_indexes_are_rebuilt(spark):
     model = fitted(spark)
     assert_exact(model, ROWS, QUERIES)
     children = psutil.Process().children(recursive=True)
-    executors = [child for child in children if "--executor-id" in child.cmdline()]
+    commands = {child: child.as_dict(["cmdline"])["cmdline"] or [] for child in children}
+    executors = [child for child, command in commands.items() if "--executor-id" in command]
     executors[0].send_signal(signal.SIGKILL)
     assert_exact(model, ROWS, QUERIES)
 

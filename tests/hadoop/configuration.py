@@ -37,8 +37,8 @@ INHERITED = "JAVA_HOME,HADOOP_HOME,PYTHONPATH,NUMBA_CACHE_DIR,XDG_CACHE_HOME,LAN
 
 
 def programs(home):
-    """Return the head of PATH: the `python3` that tasks run by default is this one, with mrknn."""
-    return f"{home / 'bin'}:{Path(sys.executable).parent}"
+    """Return a PATH on which the `python3` that tasks run by default is this one, with mrknn."""
+    return f"{home / 'bin'}:{Path(sys.executable).parent}:{os.environ['PATH']}"
 
 
 def sites(home, jars):
@@ -114,6 +114,6 @@ def install(home, jars):
     java_home = Path(shutil.which("java")).resolve().parents[1]
     return {"JAVA_HOME": str(java_home), **os.environ} | {
         "HADOOP_HOME": str(home),
-        "PATH": f"{programs(home)}:{os.environ['PATH']}",
+        "PATH": programs(home),
         "MRKNN_TEST_HADOOP": "1",
     }

@@ -1,4 +1,4 @@
-"""What only a real Hadoop can show. The contract suite and tests/backends/test_mrjob.py add more."""
+"""What only a real Hadoop can show. More tests in tests/backends run on it too."""
 
 import os
 import re

@@ -1,7 +1,7 @@
 """The script that starts each task: `launcher.py --mapper ... JOB VERSION`.
 
 It is copied to the nodes alone, and must be able to report that they lack the driver's mrknn. So
-until that is known it uses only the standard library, in syntax that any Python 3 reads.
+until that is known it uses only the standard library, in syntax that Python 3.6 reads.
 """
 
 import base64
@@ -33,8 +33,9 @@ def main() -> None:
             job_class = load_job(name, version)
         except (ImportError, SyntaxError) as error:
             message = (
-                f"The tasks need mrknn {version}, but {sys.executable} on {socket.gethostname()} cannot run it: {error}. Install mrknn=={version} on "
-                "every node, or give MRJobBackend another python_bin or a packed environment."
+                f"The tasks need mrknn {version}, but {sys.executable} on {socket.gethostname()} "
+                f"cannot run it: {error}. Install mrknn=={version} on every node, or give "
+                "MRJobBackend another python_bin or a packed environment."
             )
             output.write(b"failure\t" + base64.b64encode(pickle.dumps((message,))) + b"\n")
         else:

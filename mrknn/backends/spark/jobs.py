@@ -57,14 +57,15 @@ def _release(context: SparkContext, releases: list[Callable[[], object]]) -> Non
 def cache_source(
     context: SparkContext, source: Source, piece_bytes: int, steps: ExitStack
 ) -> RDD[Any]:
-    """Return an RDD of indexed blocks with a partition for each piece, to be cached at first use."""
+    """Return a cached RDD of indexed blocks, with a partition for each piece."""
     releases: list[Callable[[], object]] = []
+    sent: list[Broadcast[Any]] = []
     steps.callback(_release, context, releases)
 
     def send(value: object) -> Broadcast[Any]:
-        sent = context.broadcast(value)
-        releases.append(sent.destroy)
-        return sent
+        sent.append(context.broadcast(value))
+        releases.append(sent[-1].destroy)
+        return sent[-1]
 
     if source.portable:
         partitions = _numbered(context, [None] * source.n_partitions)
@@ -83,7 +84,12 @@ def cache_source(
             ]
         )
     releases.append(indexes.unpersist)
-    return indexes.setName("mrknn training set").persist(StorageLevel.MEMORY_AND_DISK)
+    indexes.setName("mrknn training set").persist(StorageLevel.MEMORY_AND_DISK)
+    # This is a job of its own, since Spark 4.3 cannot kill a task that caches and then searches.
+    _answers(collect(indexes.filter(lambda pair: pair[0] == tasks.FAILED)))
+    for broadcast in sent:
+        broadcast.unpersist()
+    return indexes
 
 
 def search(indexes: RDD[Any], job: Job) -> Neighbors:

@@ -98,7 +98,7 @@ def collect(rdd: RDD[Any], progress: Callable[[float], object] = lambda share: N
     def run() -> None:
         try:
             # A job group belongs to a thread, so the caller's own is untouched.
-            context.setJobGroup(group, "mrknn", interruptOnCancel=True)
+            context.setJobGroup(group, "mrknn")
             result.set_result(rdd.collect())
         except Py4JError as error:
             result.set_exception(_explain(error))
