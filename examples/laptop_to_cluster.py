@@ -1,7 +1,7 @@
 """Problem: a model works on a laptop. Will a cluster give the same answer?
 
-    python examples/laptop_to_cluster.py              # rehearse a Hadoop job in subprocesses
-    python examples/laptop_to_cluster.py hadoop       # or spark, or multiprocessing
+python examples/laptop_to_cluster.py              # rehearse a Hadoop job in subprocesses
+python examples/laptop_to_cluster.py hadoop       # or spark, or multiprocessing
 """
 
 import sys

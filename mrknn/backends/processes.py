@@ -20,7 +20,7 @@ from mrknn.backends.sharing import SharedPickle
 from mrknn.backends.staging import StagingBackend, private_folder
 from mrknn.backends.threads import ThreadingBackend
 from mrknn.mapreduce import Job, Neighbors, map_partition, merge, stack
-from mrknn.mapreduce.shuffle import covering, cut_pieces
+from mrknn.mapreduce.shuffle import covering, cut_pieces, source_bytes
 from mrknn.search import Rows, Workers
 from mrknn.search.workers import count_workers, even_slices
 from mrknn.sources import ArraySource, IndexedBlock, Source
@@ -30,8 +30,8 @@ TASKS_PER_WORKER = 4
 # With fewer queries than this, threads do better: they can share out the rows of one index.
 FEW_QUERIES = 16
 
-# A call is small up to this many queries x rows x features, which is some milliseconds of search.
-SMALL_VALUES = 10**8
+# A call is small up to this many queries x bytes of rows, which is some milliseconds of search.
+SMALL_BYTES = 10**9
 # The same for queries x rows, when each pair is a call to a Python function.
 SMALL_CALLS = 10**4
 # The most rows that are sent to a remote worker at once, in bytes.
@@ -73,7 +73,7 @@ def _is_small(job: Job) -> bool:
         return n_queries * source.n_rows <= SMALL_CALLS
     if n_queries < FEW_QUERIES and not source.portable:
         return True
-    return n_queries * source.n_rows * source.n_features <= SMALL_VALUES
+    return n_queries * source_bytes(source) <= SMALL_BYTES
 
 
 def _is_local(pool: object) -> bool:

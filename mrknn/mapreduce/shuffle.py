@@ -5,7 +5,7 @@ then counts as a partition in the proof of coverage. A portable source is never 
 are its partitions. Map emits one record for each query block, and the block's number is the key.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 from typing import NamedTuple
 
@@ -34,12 +34,31 @@ def size_of(rows: Rows) -> int:
     return rows.nbytes if isinstance(rows, np.ndarray) else rows.data.nbytes + rows.indices.nbytes
 
 
+def source_bytes(source: Source) -> int:
+    """Estimate the bytes of a source's rows. A sparse source knows their mean size."""
+    return source.n_rows * getattr(source, "row_bytes", 8 * source.n_features)
+
+
 def cut_pieces(source: Source, partition: int, piece_bytes: int) -> Iterator[Block]:
     """Yield a partition's rows in pieces of about `piece_bytes` or less."""
     for rows, ids in source.blocks(partition):
         n_pieces = min(max(ceil(size_of(rows) / piece_bytes), 1), rows.shape[0])
         for run in even_slices(rows.shape[0], n_pieces):
             yield Block(rows[run], ids[run] if isinstance(ids, np.ndarray) else ids + run.start)
+
+
+def join_pieces(pieces: Sequence[Block]) -> Block:
+    """Return one block of pieces that are in order, with or without gaps between them."""
+    parts = [rows for rows, _ in pieces]
+    ids = [
+        ids if isinstance(ids, np.ndarray) else np.arange(ids, ids + rows.shape[0])
+        for rows, ids in pieces
+    ]
+    if isinstance(parts[0], np.ndarray):
+        return Block(np.concatenate(parts), np.concatenate(ids))
+    from scipy.sparse import vstack
+
+    return Block(vstack(parts, "csr"), np.concatenate(ids))
 
 
 def covering(record: Neighbors, source: Source) -> Neighbors:
@@ -58,12 +77,12 @@ class Shuffle(NamedTuple):
     n_reducers: int
 
     @classmethod
-    def plan(cls, job: Job, n_pieces: int, n_reducers: int | None = None) -> "Shuffle":
+    def plan(cls, job: Job, n_mappers: int, n_reducers: int | None = None) -> "Shuffle":
         """Give each reducer as many blocks. By default reducers follow the bytes shuffled."""
         n_queries = job.queries.shape[0]
         result_bytes = n_queries * job.k * NEIGHBOR_BYTES
         if not n_reducers:
-            n_reducers = min(ceil(result_bytes * n_pieces / REDUCER_BYTES), MOST_REDUCERS)
+            n_reducers = min(ceil(result_bytes * n_mappers / REDUCER_BYTES), MOST_REDUCERS)
         n_blocks = min(n_reducers * ceil(result_bytes / RECORD_BYTES / n_reducers), n_queries)
         blocks = [job.queries[run] for run in even_slices(n_queries, n_blocks)]
         return cls(blocks, min(n_reducers, n_blocks))

@@ -16,7 +16,6 @@ from tests import reference
 from tests.backends.tasks import endless_gap
 
 
-
 def tied_data(n_rows=600, n_queries=50, n_features=8, seed=0):
     """Return rows, labels and queries on a coarse grid, where most distances are tied."""
     rng = np.random.default_rng(seed)

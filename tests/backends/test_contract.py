@@ -79,8 +79,8 @@ def backend(name, request):
 
 def test_ties_break_as_in_the_reference_and_progress_is_shown(backend, capsys):
     rows, labels, queries = tied_data(n_rows=1500)
-    # Backends that send pieces now get two for each partition.
-    backend.piece_bytes = 30_000
+    # Backends that send pieces now send several for each partition, and index some together.
+    backend.piece_bytes, backend.block_bytes = 20_000, 30_000
     model = MRKNNClassifier(10, backend=backend, n_partitions=2, verbose=1).fit(rows, labels)
     assert_exact(model, rows, queries)
     assert "50/50" in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 import io
 import os
+import runpy
 import shlex
 import sys
 import tarfile
@@ -83,7 +84,7 @@ def test_the_combiner_merges_what_several_mappers_emitted():
     [
         (lambda text: b"", CoverageError, "partition 1 was never searched"),
         (lambda text: text[: len(text) // 2], BackendError, "cut short"),
-        (lambda text: text * 2, CoverageError, "partition 1 was searched twice"),
+        (lambda text: text * 2, CoverageError, "800 training rows were searched|searched twice"),
     ],
 )
 def test_a_damaged_block_is_an_error_and_is_then_staged_again(temp_folder, damage, error, message):
@@ -214,3 +215,9 @@ def test_a_broken_installation_is_named(script, message, tmp_path, temp_folder, 
     with pytest.raises(BackendError, match=message):
         fitted(MRJobBackend(hadoop_bin=str(command))).predict(QUERIES)
     assert not any(temp_folder.iterdir())
+
+
+def test_the_example_finds_the_same_neighbours(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["laptop_to_cluster.py"])
+    runpy.run_path(str(ROOT / "examples" / "laptop_to_cluster.py"))
+    assert "Same distances and neighbours: True" in capsys.readouterr().out

@@ -49,7 +49,6 @@ def test_a_large_search_is_shared_out_and_shuffles_only_neighbours(folder):
     # One partition is one file, so it is Hadoop that splits it.
     jobconf = {"mapreduce.job.maps": 4, "mapreduce.job.reduces": 2}
     backend = MRJobBackend(jobconf=jobconf, hadoop_tmp_dir=folder)
-    backend.piece_bytes = 2**21
     model = MRKNNClassifier(10, backend=backend).fit(rows, labels)
     expected = MRKNNClassifier(10).fit(rows, labels).kneighbors(queries)
     assert_same_bits(model.kneighbors(queries), expected)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mrknn.mapreduce import CoverageError, Job
-from mrknn.mapreduce.shuffle import MOST_REDUCERS, RECORD_BYTES, Shuffle, cut_pieces
+from mrknn.mapreduce.shuffle import MOST_REDUCERS, RECORD_BYTES, Shuffle, cut_pieces, join_pieces
 from tests.backends.checks import assert_same_bits, tied_data
 from tests.backends.tasks import ListSource
 
@@ -17,13 +17,12 @@ def test_pieces_keep_their_rows_and_ids(spacing, piece_bytes, n_pieces):
     source = ListSource([[ROWS[:100]], [ROWS[100:400], ROWS[400:]]], spacing)
     pieces = list(cut_pieces(source, 1, piece_bytes))
     assert len(pieces) == n_pieces
-    assert np.array_equal(np.concatenate([rows for rows, _ in pieces]), ROWS[100:])
-    ids = [ids + np.arange(len(rows)) if spacing == 1 else ids for rows, ids in pieces]
-    assert np.concatenate(ids).tolist() == [spacing * row for row in range(100, 600)]
+    assert np.array_equal(join_pieces(pieces).rows, ROWS[100:])
+    assert join_pieces(pieces).ids.tolist() == [spacing * row for row in range(100, 600)]
 
 
 @pytest.mark.parametrize(
-    ("n_queries", "n_pieces", "asked", "n_reducers"),
+    ("n_queries", "n_mappers", "asked", "n_reducers"),
     [
         (50, 4, None, 1),
         (50, 4, 3, 3),
@@ -32,9 +31,9 @@ def test_pieces_keep_their_rows_and_ids(spacing, piece_bytes, n_pieces):
         (10**6, 999, 0, MOST_REDUCERS),
     ],
 )
-def test_reducers_get_equal_shares_of_small_records(n_queries, n_pieces, asked, n_reducers):
+def test_reducers_get_equal_shares_of_small_records(n_queries, n_mappers, asked, n_reducers):
     job = Job(ListSource([[ROWS[:, :1]]]), np.zeros((n_queries, 1)), 10)
-    shuffle = Shuffle.plan(job, n_pieces, asked)
+    shuffle = Shuffle.plan(job, n_mappers, asked)
     assert shuffle.n_reducers == n_reducers
     assert len(shuffle.query_blocks) % n_reducers == 0
     assert sum(map(len, shuffle.query_blocks)) == n_queries

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import cache, partial
 from importlib import import_module, resources
+from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,10 +20,10 @@ from mrknn.backends.base import BackendError
 from mrknn.backends.failures import Failure
 from mrknn.backends.hadoop.jobs import ApplyJob, Search, SearchJob, TaskJob
 from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, line
-from mrknn.backends.hadoop.runner import Runner
+from mrknn.backends.hadoop.runner import SPLIT_BYTES, Runner
 from mrknn.backends.staging import StagingBackend, private_folder
 from mrknn.mapreduce import Job, Neighbors
-from mrknn.mapreduce.shuffle import Shuffle, cut_pieces
+from mrknn.mapreduce.shuffle import Shuffle, cut_pieces, source_bytes
 from mrknn.search.workers import count_workers
 from mrknn.sources import Source
 
@@ -37,7 +38,10 @@ RUNNERS = {
     "dataproc": ("mrjob.dataproc", "DataprocJobRunner"),
 }
 REDUCERS = "mapreduce.job.reduces"
-# Hadoop's default of 2 would cut a file of one record in two, and start a task for nothing.
+# Each neighbour list names the pieces that it covers, so a large training set gets larger ones.
+MANY_PIECES = 4096
+LARGEST_PIECE_BYTES = 16 * 2**20
+# Hadoop's default of 2 would start a second task even for a file of one record.
 JOBCONF = {"mapreduce.job.maps": 1}
 
 
@@ -56,6 +60,8 @@ class Input(NamedTuple):
 
     folder: str
     n_records: int
+    # At least, if Hadoop's blocks have their default size.
+    n_mappers: int
 
 
 class MRJobBackend(StagingBackend):
@@ -88,8 +94,10 @@ class MRJobBackend(StagingBackend):
     __module__ = "mrknn.backends"
 
     batch_bytes = 128 * 2**20
-    #: The most rows that one input record holds, in bytes. A task holds several copies of one.
-    piece_bytes = 32 * 2**20
+    #: A mapper indexes and searches its input whenever it has read this much.
+    block_bytes = 64 * 2**20
+    #: The size of an input record. Small ones stay in cache as they are parsed, and split finely.
+    piece_bytes = 2**18
 
     _counters: Mapping[str, Mapping[str, int]] = {}
 
@@ -128,10 +136,12 @@ class MRJobBackend(StagingBackend):
         source = job.source
         with self._staging(source, partial(self._write_input, self._pieces(source))) as staged:
             shuffle = Shuffle.plan(
-                job, staged.n_records, int((self.jobconf or {}).get(REDUCERS, 0))
+                job, staged.n_mappers, int((self.jobconf or {}).get(REDUCERS, 0))
             )
             files = {
-                "search": Search(source.method, job.k, staged.n_records, source.n_rows),
+                "search": Search(
+                    source.method, job.k, staged.n_records, source.n_rows, self.block_bytes
+                ),
                 "queries": shuffle.query_blocks,
             }
             if source.portable:
@@ -152,22 +162,28 @@ class MRJobBackend(StagingBackend):
         return [result for _, result in results]
 
     def _pieces(self, source: Source) -> Iterable[Iterable[object]]:
+        piece_bytes = max(self.piece_bytes, source_bytes(source) // MANY_PIECES)
         for partition in range(source.n_partitions):
-            yield [None] if source.portable else cut_pieces(source, partition, self.piece_bytes)
+            yield (
+                [None]
+                if source.portable
+                else cut_pieces(source, partition, min(piece_bytes, LARGEST_PIECE_BYTES))
+            )
 
     def _write_input(self, files: Iterable[Iterable[object]], steps: ExitStack) -> Input:
         """Stage files of records. Each file gets a map task, or more if Hadoop splits it."""
         folder = private_folder(self.options.get("local_tmp_dir"), steps) / "input"
         folder.mkdir()
-        n_records = 0
+        n_records = n_mappers = 0
         for number, values in enumerate(files):
-            for value in values:
-                with (folder / f"part-{number:05d}").open("ab") as file:
+            with (folder / f"part-{number:05d}").open("wb") as file:
+                for value in values:
                     file.write(line(b"%d" % n_records, value))
-                n_records += 1
+                    n_records += 1
+                n_mappers += ceil(file.tell() / SPLIT_BYTES)
         if uri := _runner_class(self.runner).place(folder, self.options, steps):
             shutil.rmtree(folder.parent)
-        return Input(uri or str(folder), n_records)
+        return Input(uri or str(folder), n_records, n_mappers)
 
     def _place_environment(self, steps: ExitStack) -> str:
         archive = os.fspath(self.environment or "")
@@ -180,8 +196,7 @@ class MRJobBackend(StagingBackend):
     def _job_options(self, n_jobs: int | None = None) -> dict[str, Any]:
         options = self.options | {"jobconf": JOBCONF | dict(self.jobconf or {})}
         if self.runner == "inline":
-            # The nodes' Python is moot, and more simulated cores would only cut the work finer.
-            return {"num_cores": 1} | options
+            return options
         if self.runner == "local":
             options.setdefault("num_cores", count_workers(n_jobs))
         options["python_bin"] = self.python_bin

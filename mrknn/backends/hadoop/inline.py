@@ -7,11 +7,14 @@ from typing import IO, Any
 from mrjob.inline import InlineMRJobRunner
 
 from mrknn.backends.hadoop import jobs
-from mrknn.backends.hadoop.runner import Runner
+from mrknn.backends.hadoop.runner import SPLIT_BYTES, Runner
 
 
 class InlineRunner(Runner, InlineMRJobRunner):
     """Leaves the working directory, environment and standard streams alone, as a library must."""
+
+    def _pick_mapper_split_size(self, input_paths: list[str], step_num: int) -> int:
+        return SPLIT_BYTES
 
     def _invoke_task_func(self, task_type: str, step_num: int, task_num: int) -> Any:
         *arguments, name, _ = self._args_for_task(step_num, task_type)

@@ -2,8 +2,8 @@
 
 import pickle
 import threading
-from collections.abc import Iterable, Iterator
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial, reduce
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +16,8 @@ from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, encod
 
 if TYPE_CHECKING:
     from mrknn.mapreduce import Neighbors
-    from mrknn.search import Method
+    from mrknn.search import Method, Workers
+    from mrknn.sources import Block
 
 # Hadoop kills a task that is silent for ten minutes.
 HEARTBEAT_SECONDS = 30
@@ -83,10 +84,14 @@ class Search(NamedTuple):
     k: int
     n_pieces: int
     n_rows: int
+    block_bytes: int
 
 
 class SearchJob(TaskJob):
-    """Input is keyed by piece: its rows, or a portable source. The rest is keyed by query block."""
+    """Input is keyed by piece, and holds its rows, or None for a portable source's partition.
+
+    Every later record is keyed by query block.
+    """
 
     @cached_property
     def search(self) -> Search:
@@ -98,23 +103,42 @@ class SearchJob(TaskJob):
 
     def mapper_init(self) -> None:
         self.found: list[Neighbors] = []
+        self.pieces: list[tuple[int, Block]] = []
+        self.held_bytes = 0
 
-    def mapper(self, key: bytes, value: bytes) -> None:
+    def _search(self, numbers: list[int], load: Callable[["Workers"], Iterable[Any]]) -> None:
+        """Search the indexed blocks that some pieces make."""
         from mrknn.mapreduce import map_partition, merge
         from mrknn.search import Workers
-        from mrknn.sources import Block
 
-        piece, number = decode(value), int(key)
         with Workers(int(jobconf_from_env("mapreduce.map.cpu.vcores", 1))) as workers:
-            if isinstance(piece, Block):
-                blocks = [piece.indexed(self.search.method, workers)]
-            else:
-                blocks = self.cached("source").indexes(number, workers)
-            found = map_partition(number, blocks, self.query_blocks, self.search.k, workers)
+            found = map_partition(0, load(workers), self.query_blocks, self.search.k, workers)
+        found = [record._replace(partitions=frozenset(numbers)) for record in found]
         # Merging here spares the combiner, which is a new process, from loading the search.
         self.found = list(map(merge, self.found, found)) if self.found else found
 
+    def _search_held(self) -> None:
+        from mrknn.mapreduce.shuffle import join_pieces
+
+        self.pieces.sort(key=lambda pair: pair[0])
+        numbers = [number for number, _ in self.pieces]
+        block = join_pieces([piece for _, piece in self.pieces])
+        self.pieces, self.held_bytes = [], 0
+        self._search(numbers, lambda workers: [block.indexed(self.search.method, workers)])
+
+    def mapper(self, key: bytes, value: bytes) -> None:
+        number, piece = int(key), decode(value)
+        if piece is None:
+            self._search([number], partial(self.cached("source").indexes, number))
+            return
+        self.pieces.append((number, piece))
+        self.held_bytes += len(value)
+        if self.held_bytes >= self.search.block_bytes:
+            self._search_held()
+
     def mapper_final(self) -> Records:
+        if self.pieces:
+            self._search_held()
         for block, record in enumerate(self.found):
             yield b"%d" % block, encode(record)
 

@@ -14,7 +14,7 @@ from typing import IO, Any
 from mrjob.local import LocalMRJobRunner
 
 from mrknn.backends.base import BackendError
-from mrknn.backends.hadoop.runner import Runner
+from mrknn.backends.hadoop.runner import SPLIT_BYTES, Runner
 
 POLL_SECONDS = 0.02
 # How much of a dead task's standard error is shown.
@@ -35,6 +35,10 @@ class LocalRunner(Runner, LocalMRJobRunner):
             paths = [variables.get("PYTHONPATH"), *map(os.path.abspath, sys.path)]
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         return variables
+
+    def _pick_mapper_split_size(self, input_paths: list[str], step_num: int) -> int:
+        """Give each core one task, where mrjob would start two."""
+        return min(sum(map(os.path.getsize, input_paths)) // self._num_cores(), SPLIT_BYTES)
 
     def _invoke_task_func(self, task_type: str, step_num: int, task_num: int) -> Any:
         command = self._substep_args(step_num, task_type)

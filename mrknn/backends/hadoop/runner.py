@@ -12,6 +12,9 @@ from mrjob.util import to_lines
 
 from mrknn.backends.base import BackendError
 
+# Hadoop gives a map task one HDFS block of its input, which has this size by default.
+SPLIT_BYTES = 128 * 2**20
+
 
 class Runner(MRJobRunner):
     """Comes before one of mrjob's runners. Each instance runs one job, or stages for later ones."""

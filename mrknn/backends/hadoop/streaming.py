@@ -71,8 +71,8 @@ class StreamingRunner(Runner, HadoopJobRunner):
         self.get_hadoop_version()
         if not self.get_hadoop_streaming_jar():
             raise BackendError(
-                "Hadoop's streaming jar was not found. Set HADOOP_HOME, or pass hadoop_streaming_jar, "
-                "which is usually share/hadoop/tools/lib/hadoop-streaming-*.jar."
+                "Hadoop's streaming jar was not found. Set HADOOP_HOME, or pass "
+                "hadoop_streaming_jar: usually share/hadoop/tools/lib/hadoop-streaming-*.jar."
             )
 
     def _run(self) -> None:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from math import ceil
 from typing import Any
 
+import cloudpickle
 from py4j.protocol import Py4JError
 from pyspark import RDD, Broadcast, SparkContext, StorageLevel
 
@@ -13,7 +14,7 @@ from mrknn import __version__
 from mrknn.backends.spark import tasks
 from mrknn.backends.spark.session import collect, count_attempts, find_context, is_stopped
 from mrknn.mapreduce import Job, Neighbors
-from mrknn.mapreduce.shuffle import Shuffle, cut_pieces
+from mrknn.mapreduce.shuffle import Shuffle, cut_pieces, source_bytes
 from mrknn.sources import Source
 
 __all__ = ["apply", "cache_source", "find_context", "search"]
@@ -69,11 +70,12 @@ def cache_source(
 
     if source.portable:
         partitions = _numbered(context, [None] * source.n_partitions)
-        indexes = _then(partitions, tasks.index_partition, send(source))
+        # A broadcast is a plain pickle, which could not hold a metric that is a closure.
+        indexes = _then(partitions, tasks.index_partition, send(cloudpickle.dumps(source)))
     else:
         # A broadcast of its own lets a piece go only where it is needed, again if an executor is
         # lost, and lets the driver's JVM keep it on disk. `parallelize` would put it in every task.
-        share = ceil(8 * source.n_rows * source.n_features / context.defaultParallelism) + 2**16
+        share = ceil(source_bytes(source) / context.defaultParallelism)
         piece_bytes = min(piece_bytes, max(share, SMALLEST_PIECE_BYTES))
         seed = _numbered(context, [None])
         indexes = context.union(

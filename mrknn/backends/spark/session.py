@@ -11,6 +11,7 @@ from typing import Any
 
 from py4j.protocol import Py4JError
 from pyspark import RDD, InheritableThread, SparkConf, SparkContext
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from mrknn import __version__
@@ -82,7 +83,7 @@ def _share_done(context: SparkContext, group: str) -> float:
     return sum(stage.numCompletedTasks for stage in stages) / max(n_tasks, 1)
 
 
-def _explain(error: Py4JError) -> BackendError:
+def _explain(error: Exception) -> BackendError:
     lines = [line for line in str(error).splitlines() if not re.match(r"\s+(at |\.\.\.)|$", line)]
     said = "\n".join(dict.fromkeys(lines[1:] or lines))
     lacks_mrknn = re.search(r"No module named|Can't get attribute|Cannot run program", said)
@@ -100,7 +101,7 @@ def collect(rdd: RDD[Any], progress: Callable[[float], object] = lambda share: N
             # A job group belongs to a thread, so the caller's own is untouched.
             context.setJobGroup(group, "mrknn")
             result.set_result(rdd.collect())
-        except Py4JError as error:
+        except (Py4JError, PySparkException) as error:
             result.set_exception(_explain(error))
         except BaseException as error:
             result.set_exception(error)

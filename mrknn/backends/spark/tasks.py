@@ -1,5 +1,6 @@
 """What runs on Spark's executors."""
 
+import pickle
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -73,7 +74,8 @@ def index_partition(_: int, pairs: Pairs, source: Broadcast[Any]) -> Pairs:
     """Load and index a partition of a portable source."""
     with _workers() as workers:
         for number, _none in pairs:
-            yield from ((number, block) for block in source.value.indexes(number, workers))
+            for block in pickle.loads(source.value).indexes(number, workers):
+                yield number, block
 
 
 def search(number: int, pairs: Pairs, query_blocks: Broadcast[Any], k: int) -> Pairs:
