@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import frozen, inlined, kernel
+from mrknn.search.compiling import CACHE_LINE, aligned, frozen, inlined, kernel
 from mrknn.search.quantising import base_of, quantise, rounding_of
 from mrknn.search.routing import Nodes
 from mrknn.search.simd import (
@@ -29,7 +29,6 @@ CELL = np.dtype([("unit", "f8"), ("radius", "f8"), ("error", "f8"), ("first_pane
 # A centre is the median of three means of this many rows, which one outlier cannot drag away.
 CENTRE_SAMPLE = 8
 PREFETCH_BYTES = 2048
-CACHE_LINE = 64
 PACK_VALUE_NS = 0.5
 MOST_TASK_VALUES = 2**24
 
@@ -106,7 +105,7 @@ def _pack(
         node, box = cells.nodes[leaf], cells.boxes[leaf]
         members = cells.order[node.start : node.end]
         cell, centre = cells.records[cells.numbers[leaf]], cells.centres[cells.numbers[leaf]]
-        _find_box(points, members[:1] if node.identical else members, box)
+        _find_box(points, members, box)
         _find_centre(points, members, centre)
         extent = size = 0.0
         for feature in range(len(centre)):
@@ -118,7 +117,7 @@ def _pack(
         row = quantise(points[members[0]], centre, cell.unit, codes, residuals)
         for member in range(-(-len(members) // PANEL_ROWS) * PANEL_ROWS):
             place = cell.first_panel * PANEL_ROWS + member
-            if member < len(members) and not node.identical:
+            if member < len(members):
                 row = quantise(points[members[member]], centre, cell.unit, codes, residuals)
             square, error = max(square, row.square), max(error, row.error)
             panels.scales[place], panels.errors[place] = row.scale, row.error
@@ -134,14 +133,6 @@ def _pack(
 def _unsigned(quad: int) -> int:
     """Add `CODE_LIMIT` to each of four signed bytes: 128 by flipping a bit, then less the excess."""
     return (quad ^ 0x80808080) - (128 - CODE_LIMIT) * 0x01010101
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-    """Return an empty array that starts on a cache line."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(n_bytes + CACHE_LINE, np.uint8)
-    start = -memory.__array_interface__["data"][0] % CACHE_LINE
-    return np.ndarray(shape, dtype, memory, start)
 
 
 def build_cells(points: NDArray[Any], tree: Tree, workers: Workers) -> Cells:

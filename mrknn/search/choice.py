@@ -4,6 +4,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from mrknn.search.copies import has_many_copies
+from mrknn.search.distinct import DistinctIndex
 from mrknn.search.embedding import EMBEDDED_METRICS
 from mrknn.search.index import Index
 from mrknn.search.metrics import Metric
@@ -22,6 +24,13 @@ TREE_OVER_SWEEP = 12
 
 
 def build_dense(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
+    """Return an index over dense rows."""
+    if len(rows) > FEW_ROWS and has_many_copies(rows):
+        return DistinctIndex(rows, lambda kept: _build(kept, metric, algorithm, workers), workers)
+    return _build(rows, metric, algorithm, workers)
+
+
+def _build(rows: Any, metric: Metric, algorithm: str, workers: Workers) -> Index:
     """Return an index over dense rows. "brute" rules the tree out; a tree's name asks for it."""
     n_rows, n_features = rows.shape
     can_scan = metric.name in EMBEDDED_METRICS and n_features <= MOST_FEATURES

@@ -1,117 +1,111 @@
-"""Rows stored feature by feature within short runs, so that one vector measures many rows exactly.
-
-The run of rows at positions `start` to `end` fills `values[start * n_features : end * n_features]`
-with the run's first feature, then its second, and so on. The tree's runs are its leaves.
-"""
+"""Rows stored feature by feature within small blocks, so that one vector measures many exactly."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import frozen, inlined, kernel
-from mrknn.search.distances import accumulate, distance, limit
-from mrknn.search.nearest import Lists, bound_of, offer
-from mrknn.search.simd import LANES, copies, load, lowest_bit, not_above, prefetch, store
+from mrknn.search.compiling import aligned, frozen, inlined, kernel
+from mrknn.search.distances import accumulate, is_ranked, limit
+from mrknn.search.shortlist import Shortlists, add, review
+from mrknn.search.simd import LANES, convert, copies, first_lanes, load, not_above, prefetch
 from mrknn.search.workers import Workers
 
+# A whole number of vectors on every CPU.
+BLOCK_SHIFT = 4
+BLOCK_ROWS = 1 << BLOCK_SHIFT
 PACK_VALUE_NS = 2.0
 PREFETCH_ROWS = 16
 
 
 class Columns(NamedTuple):
-    """Rows in runs. `order` gives the row at each position, and `edges` where the runs start."""
+    """Rows in blocks. `order` gives the row at each position."""
 
-    values: NDArray[np.float64]
+    values: NDArray[np.float64]  # (n_blocks, n_features, BLOCK_ROWS)
     order: NDArray[np.int32]
-    edges: NDArray[np.int32]
-    n_features: int
+
+
+class Judge(NamedTuple):
+    """Measures shortlists whose keys are a formula's totals."""
+
+    formula: Any
+    columns: Columns
+
+    def row_at(self, position: int) -> tuple[NDArray[np.float64], int]:
+        block, member = np.uint64(position >> BLOCK_SHIFT), np.uint64(position & BLOCK_ROWS - 1)
+        return self.columns.values[block, :, member], self.columns.order[np.uint64(position)]
+
+    def fetch(self, position: int) -> None:
+        return None
+
+    def key_of(self, distance: float) -> float:
+        return limit(self.formula, distance)
+
+
+@inlined
+def offset_of(columns: Columns, position: int, feature: int) -> int:
+    """Return where a value lies in `columns.values`."""
+    block = position >> BLOCK_SHIFT
+    return (block * columns.values.shape[1] + feature) * BLOCK_ROWS + (position & BLOCK_ROWS - 1)
+
+
+@inlined
+def lanes_between(first: int, start: int, end: int) -> int:
+    """Return a bit for each position of the vector at `first` that is from `start` to `end`."""
+    return first_lanes(end - first) & ~first_lanes(max(start - first, 0))
 
 
 @kernel
 def _pack(
-    rows: NDArray[np.floating],
-    order: NDArray[np.int32],
-    edges: NDArray[np.int32],
-    values: NDArray[np.float64],
+    rows: NDArray[np.floating], order: NDArray[np.int32], values: NDArray[np.float64]
 ) -> None:
-    n_features = rows.shape[1]
-    for run in range(len(edges) - 1):
-        start, size = edges[run], edges[run + 1] - edges[run]
-        for member in range(size):
-            prefetch(rows, order[min(start + member + PREFETCH_ROWS, len(order) - 1)] * n_features)
-            row = rows[order[start + member]]
-            for feature in range(n_features):
-                values[start * n_features + feature * size + member] = row[feature]
+    for block in range(len(values)):
+        for member in range(BLOCK_ROWS):
+            position = min(block * BLOCK_ROWS + member, len(order) - 1)
+            prefetch(rows, order[min(position + PREFETCH_ROWS, len(order) - 1)] * rows.shape[1])
+            row = rows[order[position]]
+            for feature in range(len(row)):
+                values[block, feature, member] = row[feature]
 
 
-def pack_columns(
-    rows: NDArray[np.floating], order: NDArray[np.int32], edges: NDArray[np.int32], workers: Workers
-) -> Columns:
-    """Copy `rows[order]` into runs."""
-    order, edges = frozen(order), frozen(edges)
-    # The last vector of the last run reads past its end.
-    values = np.empty(rows.size + LANES)
-    values[rows.size :] = 0
-    n_runs = len(edges) - 1
+def pack_columns(rows: NDArray[np.floating], order: NDArray[np.int32], workers: Workers) -> Columns:
+    """Copy `rows[order]` into blocks."""
+    order, n_features = frozen(order), rows.shape[1]
+    values = aligned((-(-len(rows) // BLOCK_ROWS), n_features, BLOCK_ROWS), np.float64)
     workers.map(
-        lambda runs: _pack(rows, order, edges[runs.start : runs.stop + 1], values),
-        workers.split(n_runs, rows.size / n_runs * PACK_VALUE_NS),
+        lambda blocks: _pack(rows, order[blocks.start * BLOCK_ROWS :], values[blocks]),
+        workers.split(len(values), BLOCK_ROWS * n_features * PACK_VALUE_NS),
     )
-    return Columns(frozen(values), order, edges, rows.shape[1])
-
-
-@kernel
-def _unpack(columns: Columns, first_row: int, rows: NDArray[np.float64]) -> None:
-    values, order, edges, n_features = columns
-    for run in range(len(edges) - 1):
-        start, size = edges[run], edges[run + 1] - edges[run]
-        for member in range(size):
-            row = order[start + member] - first_row
-            if 0 <= row < len(rows):
-                for feature in range(n_features):
-                    rows[row, feature] = values[start * n_features + feature * size + member]
+    return Columns(frozen(values), order)
 
 
 def unpack_columns(columns: Columns, start: int, stop: int) -> NDArray[np.float64]:
     """Return the original rows from `start` to `stop`."""
-    rows = np.empty((stop - start, columns.n_features))
-    _unpack(columns, start, rows)
+    values, order = columns
+    positions = np.flatnonzero((start <= order) & (order < stop))
+    rows = np.empty((len(positions), values.shape[1]))
+    rows[order[positions] - start] = values[positions >> BLOCK_SHIFT, :, positions % BLOCK_ROWS]
     return rows
 
 
 @inlined
-def search_run(
-    formula: Any,
-    columns: Columns,
-    run: tuple[int, int, int],
-    point: NDArray[np.float64],
-    lists: Lists,
-    query: int,
-    totals: NDArray[np.float64],
-) -> float:
-    """Offer a query the first `count` rows of the run (start, size, count); return its new limit.
-
-    `totals` is scratch space for one vector.
-    """
-    start, size, count = run
-    values, n_features = columns.values, columns.n_features
-    most = limit(formula, bound_of(lists, query))
-    for first in range(0, count, LANES):
-        offset = start * n_features + first
-        total = copies(0.0)
-        for feature in range(n_features):
-            difference = load(values, offset + feature * size) - point[feature]
-            total = accumulate(formula, total, difference)
-        near = not_above(total, most) & ((1 << min(count - first, LANES)) - 1)
-        if near:
-            store(totals, 0, total)
-        while near:
-            lane = lowest_bit(near)
-            near &= near - 1
-            row = values[offset + lane : (start + size) * n_features : size]
-            found = distance(formula, totals[lane], row, point)
-            if offer(lists, query, found, columns.order[start + first + lane]):
-                most = limit(formula, bound_of(lists, query))
-                near &= not_above(total, most)
-    return most
+def search_run(judge: Judge, start: int, end: int, shortlists: Shortlists, slot: int) -> None:
+    """Shortlist the rows at the positions from `start` to `end` that are within a query's reach."""
+    formula, columns = judge
+    state = shortlists.states[slot]
+    point = shortlists.queries[state.query]
+    first = start & -LANES
+    while first < end:
+        while first < end:
+            offset, totals = offset_of(columns, first, 0), copies(0.0)
+            for feature in range(len(point)):
+                differences = load(columns.values, offset + feature * BLOCK_ROWS) - point[feature]
+                totals = accumulate(formula, totals, differences)
+            near = not_above(totals, state.reach) & lanes_between(first, start, end)
+            least = convert(totals, np.float32)
+            most = least if is_ranked(formula) else copies(np.float32(np.inf))
+            first += LANES
+            if add(shortlists, slot, near, first - LANES, least, most):
+                break
+        if state.count >= state.due:
+            review(shortlists, slot, judge)

@@ -6,6 +6,7 @@ compiled signature is one file, renamed into place, and named by a hash of all t
 """
 
 import hashlib
+import math
 import os
 import pickle
 import sys
@@ -29,6 +30,7 @@ from mrknn.search.linking import Function, link
 
 # Kernels never allocate, so they need no reference counting: callers pass scratch space in.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+CACHE_LINE = 64
 
 
 def kernel(function: Function) -> Function:
@@ -48,6 +50,11 @@ def subroutine(function: Function) -> Function:
     return link(function, lambda *_: function, inline=False)
 
 
+def method(stub: Function) -> Function:
+    """Make `stub(owner, ...)` compile to the method of that name of `owner`, a named tuple."""
+    return link(stub, lambda owner, *_: getattr(owner.instance_class, stub.__name__), inline=True)
+
+
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """Return a read-only, C-ordered view, the one form in which kernels take their inputs.
 
@@ -56,6 +63,14 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
     view = np.require(array, requirements=["C", "A", "E"]).view()
     view.flags.writeable = False
     return view
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """Return an empty array that starts on a cache line."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(n_bytes + CACHE_LINE, np.uint8)
+    start = -memory.__array_interface__["data"][0] % CACHE_LINE
+    return np.ndarray(shape, dtype, memory, start)
 
 
 @cache

@@ -1,24 +1,23 @@
 """The distances that kernels compute: the only arithmetic that decides a result.
 
-A *formula* is a named tuple with three methods, which kernels reach through the functions of the
+A *formula* is a named tuple with four methods, which kernels reach through the functions of the
 same names, so that each kernel is compiled for the formula it is given:
 
 - `accumulate` adds one feature's difference to a running total, for scalars and vectors alike.
 - `limit` gives a total that no row within a distance can exceed, whatever the rounding.
+- `is_ranked` says whether totals, within float32's range, rank rows as their distances do.
 - `distance` turns a row's total into the distance that is returned.
 
 Those that the scan can serve also have `chord` (see `embedding`).
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import inlined, subroutine
-from mrknn.search.linking import link
+from mrknn.search.compiling import inlined, method, subroutine
 from mrknn.search.simd import magnitude, maximum, power
 
 Point = NDArray[np.floating]
@@ -28,42 +27,33 @@ SLACK = 1 + 1e-9
 # Below this a total may have lost its terms to underflow.
 TINY_TOTAL = 1e-280
 LARGEST_WHOLE_POWER = 16
+# Below this, the roots of different totals can all overflow, and so tie.
+SMALLEST_RANKED_POWER = 0.2
 
 
-def _by_formula(stub: Callable[..., Any]) -> Any:
-    """Make `stub(formula, ...)` compile to the formula's method of the same name."""
-    return link(
-        stub, lambda formula, *_: getattr(formula.instance_class, stub.__name__), inline=True
-    )
-
-
-@_by_formula
+@method
 def accumulate(formula: Any, total: Any, difference: Any) -> Any:
     """Return `total` with one more feature's difference in it."""
 
 
-@_by_formula
+@method
 def limit(formula: Any, bound: float) -> Any:
     """Return a total above which a row is farther than `bound`. NaN rules nothing out."""
 
 
-@_by_formula
+@method
+def is_ranked(formula: Any) -> Any:
+    """Return whether a row with a clearly larger total is always farther."""
+
+
+@method
 def distance(formula: Any, total: float, row: Point, query: Point) -> Any:
     """Return the distance of a row whose differences, first to last, accumulate to `total`."""
 
 
-@_by_formula
+@method
 def chord(formula: Any, bound: float) -> Any:
     """Return how far apart the embedded points of two rows at distance `bound` are."""
-
-
-@inlined
-def measure(formula: Any, row: Point, query: Point) -> float:
-    """Return the distance between a row and a query."""
-    total = 0.0
-    for feature in range(len(query)):
-        total = accumulate(formula, total, row[feature] - query[feature])
-    return distance(formula, total, row, query)
 
 
 @subroutine
@@ -92,6 +82,9 @@ class Euclidean(NamedTuple):
     def limit(self, bound: float) -> float:
         return _squared_limit(bound)
 
+    def is_ranked(self) -> bool:
+        return True
+
     def distance(self, total: float, row: Point, query: Point) -> float:
         if total > TINY_TOTAL:
             return math.sqrt(total)
@@ -111,6 +104,9 @@ class Manhattan(NamedTuple):
     def limit(self, bound: float) -> float:
         return bound
 
+    def is_ranked(self) -> bool:
+        return True
+
     def distance(self, total: float, row: Point, query: Point) -> float:
         return total
 
@@ -123,6 +119,9 @@ class Chebyshev(NamedTuple):
 
     def limit(self, bound: float) -> float:
         return bound
+
+    def is_ranked(self) -> bool:
+        return True
 
     def distance(self, total: float, row: Point, query: Point) -> float:
         return total
@@ -143,6 +142,9 @@ class Minkowski(NamedTuple):
 
     def limit(self, bound: float) -> float:
         return power(bound * SLACK + TINY_TOTAL, self.p) * SLACK + 2 * TINY_TOTAL
+
+    def is_ranked(self) -> bool:
+        return self.p >= SMALLEST_RANKED_POWER
 
     def distance(self, total: float, row: Point, query: Point) -> float:
         unit = 1.0
@@ -188,6 +190,9 @@ class Cosine(NamedTuple):
     def limit(self, bound: float) -> float:
         return np.inf
 
+    def is_ranked(self) -> bool:
+        return False
+
     def distance(self, total: float, row: Point, query: Point) -> float:
         dot, row_square, query_square = _products(row, query, 1.0, 1.0)
         if not (1e-140 < row_square < 1e140 and 1e-140 < query_square < 1e140):
@@ -208,6 +213,9 @@ class Haversine(NamedTuple):
     def limit(self, bound: float) -> float:
         return np.inf
 
+    def is_ranked(self) -> bool:
+        return False
+
     def distance(self, total: float, row: Point, query: Point) -> float:
         north = math.sin(0.5 * (row[0] - query[0]))
         east = math.sin(0.5 * (row[1] - query[1]))
@@ -226,6 +234,9 @@ class NanEuclidean(NamedTuple):
 
     def limit(self, bound: float) -> float:
         return _squared_limit(bound)
+
+    def is_ranked(self) -> bool:
+        return False
 
     def distance(self, total: float, row: Point, query: Point) -> float:
         n_shared = 0

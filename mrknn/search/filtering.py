@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.cells import Cells, aligned
-from mrknn.search.compiling import inlined
+from mrknn.search.cells import Cells, prefetch_row
+from mrknn.search.compiling import aligned, inlined
+from mrknn.search.distances import chord
 from mrknn.search.quantising import distance_range, quantise, threshold
-from mrknn.search.shortlist import Judge, Shortlists, add, settle
-from mrknn.search.simd import LANES, copies, lane_max, load, lowest_bit, not_above, store
+from mrknn.search.shortlist import Shortlists, add, bound_kth, review, tighten
+from mrknn.search.simd import LANES, copies, first_lanes, lane_max, load, not_above, store
 from mrknn.search.tile import (
     CODE_LIMIT,
     PANEL_ROWS,
@@ -23,6 +24,23 @@ from mrknn.search.tile import (
 STRIP_BYTES = 256 * 1024
 STRIP_ROWS = 1024
 PROBE = np.dtype([("square", "f8"), ("true_square", "f8"), ("error", "f8")])
+
+
+class Judge(NamedTuple):
+    """Measures the scan's shortlists, whose keys are distances between embedded points."""
+
+    formula: Any
+    rows: NDArray[Any]
+    order: NDArray[np.int32]
+
+    def row_at(self, position: int) -> tuple[NDArray[Any], int]:
+        return self.rows[self.order[position]], self.order[position]
+
+    def fetch(self, position: int) -> None:
+        prefetch_row(self.rows, self.order[position])
+
+    def key_of(self, distance: float) -> float:
+        return chord(self.formula, distance)
 
 
 class Probes(NamedTuple):
@@ -61,30 +79,29 @@ def _pick(
     """Shortlist the rows that pass, of a strip given as (position, place in the panels, count)."""
     position, place, count = strip
     scores, peaks = results
-    errors, rounding, size = cells.panels.errors, cells.rounding, 1 / cell.unit
-    slope, floor = threshold(probe, shortlists.reaches[query] * cell.unit, cell.radius, rounding)
+    state, rounding, size = shortlists.states[query], cells.rounding, 1 / cell.unit
+    if state.reach == np.inf:
+        # The best row of each lane gives a first bound.
+        most = distance_range(probe, peaks, copies(np.float32(cell.error)), size, rounding)[1]
+        store(shortlists.spare, 0, most)
+        tighten(shortlists, query, bound_kth(shortlists.spare, LANES, shortlists.k))
+    slope, floor = threshold(probe, state.reach * cell.unit, cell.radius, rounding)
     if lane_max(peaks) + slope * cell.error < floor:
         return
-    # With no bound yet, the best row of each lane goes first, and sets a good one.
-    n_rounds = 1 + (shortlists.reaches[query] == np.inf)
-    for turn in range(n_rounds):
-        for first in range(0, count, LANES):
-            values, slack = load(scores, first), load(errors, place + first)
-            passed = not_above(floor, values + slack * slope)
-            if n_rounds == 2:
-                passed &= not_above(peaks, values) ^ -turn
-            while passed:
-                row = first + lowest_bit(passed)
-                passed &= passed - 1
-                if row >= count:
+    first = 0
+    while first < count:
+        while first < count:
+            values, errors = load(scores, first), load(cells.panels.errors, place + first)
+            passed = not_above(floor, values + errors * slope)
+            first += LANES
+            if passed:
+                passed &= first_lanes(count + LANES - first)
+                least, most = distance_range(probe, values, errors, size, rounding)
+                if add(shortlists, query, passed, position + first - LANES, least, most):
                     break
-                score, error = np.float64(scores[row]), np.float64(errors[place + row])
-                least, most = distance_range(probe, score, error, rounding)
-                if add(shortlists, query, cells.order[position + row], least * size, most * size):
-                    settle(shortlists, query, judge, shortlists.candidates.shape[1] * 3 // 4)
-                reach = shortlists.reaches[query] * cell.unit
-                slope, floor = threshold(probe, reach, cell.radius, rounding)
-                passed &= not_above(floor, values + slack * slope)
+        if state.count >= state.due:
+            review(shortlists, query, judge)
+            slope, floor = threshold(probe, state.reach * cell.unit, cell.radius, rounding)
 
 
 @inlined
@@ -106,8 +123,6 @@ def scan_cell(
         probe = probes.records[slot]
         probe.square, probe.true_square, probe.error = near.square, near.true_square, near.error
     n_rows = node.end - node.start
-    if node.identical:
-        n_rows = min(n_rows, shortlists.k)
     for first in range(0, n_rows, tile.scores.shape[1]):
         count = min(n_rows - first, tile.scores.shape[1])
         place = cell.first_panel * PANEL_ROWS + first

@@ -42,7 +42,7 @@ def search_exhaustively(
 ) -> Lists:
     """Run `search(queries, rows, lists)` over tasks that cover every (query, row) pair once.
 
-    `shape` is (n_queries, n_rows, k). Each call must clear, fill and finish the lists it is given.
+    `shape` is (n_queries, n_rows, k). Each call must fill in its queries' own `lists`.
     """
     n_queries, n_rows, k = shape
     runs = workers.split(n_rows, n_queries * pair_ns)
@@ -57,5 +57,5 @@ def search_exhaustively(
         return reduce(lambda left, right: merge_lists(left, right, k), parts)
     lists = Lists.allocate(n_queries, k)
     blocks = workers.split(n_queries, n_rows * pair_ns, fewest=FEW_QUERIES, most=most_queries)
-    workers.map(lambda block: search(block, slice(0, n_rows), lists.of(block)), blocks, report=True)
+    workers.map(lambda block: search(block, slice(0, n_rows), lists), blocks, report=True)
     return lists

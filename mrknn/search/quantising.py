@@ -36,6 +36,7 @@ from mrknn.search.simd import (
     load_first,
     magnitude,
     maximum,
+    root,
     rounded,
     store,
 )
@@ -118,10 +119,14 @@ def threshold(query: Any, reach: float, radius: float, rounding: float) -> tuple
 
 
 @inlined
-def distance_range(query: Any, score: float, error: float, rounding: float) -> tuple[float, float]:
-    """Return the least and the most that a row's distance can be, given its score and error."""
-    square = query.square - score + error * error
-    # The score's error is relative to |x'|^2 + |q'|^2, and |x'|^2 <= 2 |q'|^2 + 2 |x' - q'|^2.
-    doubt = 8 * rounding * (query.square + abs(square) + error * error)
-    errors = error + query.error
-    return math.sqrt(maximum(square - doubt, 0.0)) - errors, math.sqrt(square + doubt) + errors
+def distance_range(query: Any, scores: Any, errors: Any, size: float, rounding: float) -> Any:
+    """Return the least and the most that a vector of rows' distances can be, times `size`."""
+    squares = query.square - scores + errors * errors
+    # A score's error is relative to |x'|^2 + |q'|^2, and |x'|^2 <= 2 |q'|^2 + 2 |x' - q'|^2.
+    doubts = 8 * rounding * (query.square + magnitude(squares) + errors * errors)
+    least = root(maximum(squares - doubts, 0.0)) - (errors + query.error)
+    most = root(squares + doubts) + (errors + query.error)
+    return (
+        convert(convert(least, np.float64) * size, np.float32),
+        convert(convert(most, np.float64) * size, np.float32),
+    )

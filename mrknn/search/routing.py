@@ -10,7 +10,7 @@ from mrknn.search.workers import Workers
 
 # A node holds the rows at positions `start` to `end`. Its children are `child` and `child + 1`,
 # which come after it; a leaf's `child` is 0. Values of `feature` below `plane` are on the left and
-# the others on the right, unless `plane` is NaN. An `identical` leaf holds copies of one row.
+# the others on the right, unless `plane` is NaN.
 NODE = np.dtype(
     [
         ("plane", np.float64),
@@ -20,7 +20,6 @@ NODE = np.dtype(
         ("start", np.int32),
         ("end", np.int32),
         ("depth", np.uint8),
-        ("identical", np.bool_),
     ],
     align=True,
 )

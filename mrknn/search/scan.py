@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.cells import Cells, aligned, build_cells
-from mrknn.search.compiling import inlined, kernel
+from mrknn.search.cells import Cells, build_cells
+from mrknn.search.compiling import aligned, inlined, kernel
 from mrknn.search.distances import SLACK, TINY_TOTAL
 from mrknn.search.embedding import embed, margin_of
-from mrknn.search.filtering import Probes, scan_cell
+from mrknn.search.filtering import Judge, Probes, scan_cell
 from mrknn.search.index import Index, search_exhaustively
 from mrknn.search.metrics import Metric
-from mrknn.search.nearest import Lists, clear, finish
+from mrknn.search.nearest import Lists
 from mrknn.search.routing import sort_by_leaf
-from mrknn.search.shortlist import CANDIDATE, Judge, Shortlists, room_for, settle
+from mrknn.search.shortlist import Shortlists, begin, conclude, room_for
 from mrknn.search.simd import LANES, copies, lane_sum, load, maximum, minimum
-from mrknn.search.splitting import MAX_DEPTH, Tree, grow_tree
+from mrknn.search.splitting import MAX_DEPTH, grow_tree
 from mrknn.search.values import as_queries, own_rows
 from mrknn.search.workers import Workers
 
@@ -39,6 +39,7 @@ VALUE_NS = 0.003
 class _Walk(NamedTuple):
     """A block of queries on their way through the tree."""
 
+    numbers: NDArray[np.int64]
     points: NDArray[np.float64]  # padded to whole vectors
     homes: NDArray[np.uint32]
     # For each depth, the queries that entered the node being visited there, and their number.
@@ -52,7 +53,7 @@ class _Walk(NamedTuple):
 
 
 @inlined
-def _enter(cells: Cells, at: int, walk: _Walk, reaches: NDArray[np.float64]) -> int:
+def _enter(cells: Cells, at: int, walk: _Walk, states: NDArray[Any]) -> int:
     """Keep the parent's active queries that are within reach of a node's box, and count them."""
     box, depth, width = cells.boxes[at], cells.nodes[at].depth, walk.points.shape[1]
     entered, count = walk.active[depth + 1], 0
@@ -63,7 +64,8 @@ def _enter(cells: Cells, at: int, walk: _Walk, reaches: NDArray[np.float64]) -> 
             gaps = minimum(maximum(values, load(box, first)), load(box, width + first)) - values
             squares = squares + gaps * gaps
         entered[count] = query
-        count += lane_sum(squares) <= reaches[query] * reaches[query] * SLACK + TINY_TOTAL
+        reach = states[query].reach
+        count += lane_sum(squares) <= reach * reach * SLACK + TINY_TOTAL
     walk.n_active[depth + 1] = count
     return count
 
@@ -81,7 +83,7 @@ def _visit(
         node = cells.nodes[at]
         if node.end <= walk.first_row or node.start >= walk.last_row:
             continue
-        active = walk.active[node.depth + 1, : _enter(cells, at, walk, shortlists.reaches)]
+        active = walk.active[node.depth + 1, : _enter(cells, at, walk, shortlists.states)]
         if len(active) and node.child:
             below = walk.points[active[len(active) // 2], node.feature] < node.plane
             stack[height], stack[height + 1] = node.child + below, node.child + 1 - below
@@ -94,7 +96,7 @@ def _visit(
 def _scan(cells: Cells, walk: _Walk, probes: Probes, shortlists: Shortlists, judge: Judge) -> None:
     nodes, homes, n_queries = cells.nodes, walk.homes, len(walk.homes)
     for query in range(n_queries):
-        clear(judge.lists, query)
+        begin(shortlists, query, walk.numbers[query])
     # The queries from `first` to `last` have searched all of the node `done`.
     last = 0
     while last < n_queries:
@@ -119,16 +121,7 @@ def _scan(cells: Cells, walk: _Walk, probes: Probes, shortlists: Shortlists, jud
                 break
             target = 2 * np.int64(nodes[nodes[done].parent].child) + 1 - done
     for query in range(0 if walk.stop[0] else n_queries):
-        settle(shortlists, query, judge, np.int64(0))
-        finish(judge.lists, query)
-
-
-def _confirm_identical(tree: Tree, rows: NDArray[Any]) -> None:
-    """Unmark the leaves whose points are identical although their rows are not."""
-    nodes = tree.nodes
-    for leaf in np.flatnonzero(nodes["identical"]):
-        members = rows[tree.order[nodes["start"][leaf] : nodes["end"][leaf]]]
-        nodes["identical"][leaf] = (members == members[0]).all()
+        conclude(shortlists, query, judge)
 
 
 class ScanIndex(Index):
@@ -141,8 +134,6 @@ class ScanIndex(Index):
         points = embed(metric.name, self._rows, workers, are_queries=False)
         cell_rows = CELL_ROWS if n_features < WIDE_FEATURES else WIDE_CELL_ROWS
         tree = grow_tree(points, cell_rows * 3 // 2, cell_rows, workers)
-        if points is not self._rows:
-            _confirm_identical(tree, self._rows)
         self._cells = build_cells(points, tree, workers)
 
     def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
@@ -160,6 +151,7 @@ class ScanIndex(Index):
             _scan(
                 cells,
                 _Walk(
+                    numbers,
                     padded,
                     homes[numbers],
                     active,
@@ -170,21 +162,18 @@ class ScanIndex(Index):
                     workers.stop,
                 ),
                 Probes.empty(len(numbers), width),
-                Shortlists.empty(len(numbers), k, margin),
-                Judge(self._metric.formula, self._rows, queries, numbers, lists),
+                Shortlists.empty(len(numbers), queries, lists, margin),
+                Judge(self._metric.formula, self._rows, cells.order),
             )
 
-        query_bytes = 9 * width + room_for(k) * CANDIDATE.itemsize
-        found = search_exhaustively(
+        query_bytes = 9 * width + 12 * room_for(k)
+        return search_exhaustively(
             scan,
             (len(queries), self.n_rows, k),
             PAIR_NS + VALUE_NS * width,
             workers,
             most_queries=max(BLOCK_BYTES // query_bytes, 24),
         )
-        lists = Lists.allocate(len(queries), k)
-        lists.distances[order], lists.rows[order] = found
-        return lists
 
     def rows(self, start: int, stop: int) -> NDArray[Any]:
         return self._rows[start:stop]

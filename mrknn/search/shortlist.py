@@ -1,8 +1,8 @@
-"""Rows that passed the scan's filter, kept until the last moment before they are measured.
+"""Rows that may be among a query's nearest, kept until the last moment before they are measured.
 
-A row's score gives a range for its distance. The k-th smallest upper end bounds the search without
-any row being read, so most rows that pass early are overtaken and never measured. All distances
-here are between embedded points.
+An index knows each row's *key* to within a range, from `least` to `most`; keys grow with distance.
+The k-th smallest `most` bounds the search, so most rows that are added early are overtaken and
+never measured. Rows come and go a vector at a time, with no branch on any one of them.
 """
 
 from typing import Any, NamedTuple
@@ -10,98 +10,171 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.cells import aligned, prefetch_row
-from mrknn.search.compiling import inlined, subroutine
-from mrknn.search.distances import SLACK, chord, measure
-from mrknn.search.nearest import Lists, bound_of, offer
-from mrknn.search.simd import LANES, load, maximum, minimum, store
+from mrknn.search.compiling import inlined, method, subroutine
+from mrknn.search.measuring import Bench, finish_long, settle
+from mrknn.search.nearest import Lists, bound_of
+from mrknn.search.simd import (
+    LANES,
+    choose,
+    copies,
+    count_bits,
+    counting_from,
+    first_lanes,
+    lane_min,
+    load,
+    minimum,
+    not_above,
+    squeeze,
+    store,
+)
 
-CANDIDATE = np.dtype([("least", "f8"), ("most", "f8"), ("row", "i8")])
-# Keeping upper ends in order costs k for each row, so longer lists use measured distances alone.
-LONGEST_RANKED = 4096
+# No row whose key is above `reach` can be a neighbour. A shortlist is reviewed once `count` rows
+# reach `due`. The query's list holds `n_listed` measured rows.
+STATE = np.dtype(
+    [("reach", "f8"), *((name, "i8") for name in ("count", "due", "query", "n_listed"))]
+)
+# These cover the rounding of keys to float32, and its underflow.
+KEY_SLACK = 1 + 1e-6
+TINY_KEY = 1e-37
 
 
 class Shortlists(NamedTuple):
-    """The state of a block of queries."""
+    """A shortlist in each slot, and the queries and neighbour lists that they belong to."""
 
-    # Each query's smallest upper ends, ascending, after one vector of minus infinity.
-    uppers: NDArray[np.float64]
-    candidates: NDArray[Any]
-    counts: NDArray[np.int64]
-    # No row whose point is farther than this can be a neighbour.
-    reaches: NDArray[np.float64]
+    least: NDArray[np.float32]
+    most: NDArray[np.float32]
+    positions: NDArray[np.int32]
+    states: NDArray[Any]
+    spare: NDArray[np.float32]
+    bench: Bench
+    queries: NDArray[np.float64]
+    lists: Lists
     k: int
+    # How far a key can be from that of the row's distance.
     margin: float
 
     @classmethod
-    def empty(cls, n_queries: int, k: int, margin: float) -> "Shortlists":
-        """Return shortlists with nothing on them."""
-        n_ranked = -(-k // LANES) * LANES if k <= LONGEST_RANKED else 0
-        uppers = aligned((n_queries, LANES + n_ranked), np.float64)
-        uppers[:, :LANES], uppers[:, LANES:] = -np.inf, np.inf
-        candidates = np.empty((n_queries, room_for(k)), CANDIDATE)
-        counts, reaches = np.zeros(n_queries, np.int64), np.full(n_queries, np.inf)
-        return cls(uppers, candidates, counts, reaches, k, margin)
-
-
-class Judge(NamedTuple):
-    """What measuring needs: `numbers` says which of `queries` each list belongs to."""
-
-    formula: Any
-    rows: NDArray[Any]
-    queries: NDArray[np.float64]
-    numbers: NDArray[np.int64]
-    lists: Lists
+    def empty(
+        cls, n_slots: int, queries: NDArray[np.float64], lists: Lists, margin: float = 0.0
+    ) -> "Shortlists":
+        """Return shortlists that are yet to begin."""
+        k = lists.rows.shape[1]
+        shape = n_slots, room_for(k)
+        return cls(
+            np.empty(shape, np.float32),
+            np.empty(shape, np.float32),
+            np.empty(shape, np.int32),
+            np.empty(n_slots, STATE),
+            np.empty(LANES, np.float32),
+            Bench.empty(shape[1] + k),
+            queries,
+            lists,
+            k,
+            margin,
+        )
 
 
 def room_for(k: int) -> int:
-    """Return how many candidates a shortlist holds."""
-    return 4 * min(k, LONGEST_RANKED) + 32
+    """Return how many rows a shortlist has room for."""
+    return 4 * k + 96
+
+
+@method
+def key_of(judge: Any, distance: float) -> Any:
+    """Return a key above which a row is farther than `distance`. NaN rules nothing out."""
 
 
 @inlined
-def _tighten(shortlists: Shortlists, query: int, bound: float) -> None:
-    reach = bound * SLACK + 2 * shortlists.margin
-    shortlists.reaches[query] = minimum(reach, shortlists.reaches[query])
+def begin(shortlists: Shortlists, slot: int, query: int) -> None:
+    """Give a slot to a query."""
+    state = shortlists.states[slot]
+    state.reach, state.query, state.due = np.inf, query, shortlists.k
+    state.count = state.n_listed = 0
 
 
 @inlined
-def add(shortlists: Shortlists, query: int, row: int, least: float, most: float) -> bool:
-    """Put a row on a query's shortlist, and return whether that is now full."""
-    candidate = shortlists.candidates[query, shortlists.counts[query]]
-    candidate.least, candidate.most, candidate.row = least, most, row
-    shortlists.counts[query] += 1
-    uppers = shortlists.uppers[query]
-    for first in range(len(uppers) - LANES, 0, -LANES):
-        is_last = uppers[first - 1] <= most
-        store(uppers, first, minimum(maximum(load(uppers, first - 1), most), load(uppers, first)))
-        if is_last:
-            break
-    if len(uppers) > LANES:
-        _tighten(shortlists, query, uppers[LANES + shortlists.k - 1])
-    return shortlists.counts[query] == shortlists.candidates.shape[1]
+def _put(shortlists: Shortlists, at: int, kept: int, positions: Any, least: Any, most: Any) -> int:
+    store(shortlists.least, at, squeeze(kept, least))
+    store(shortlists.most, at, squeeze(kept, most))
+    store(shortlists.positions, at, squeeze(kept, positions))
+    return count_bits(kept)
+
+
+@inlined
+def add(shortlists: Shortlists, slot: int, lanes: int, first: int, least: Any, most: Any) -> bool:
+    """Add some lanes of the rows from position `first` on. Return whether a review cannot wait."""
+    state, room = shortlists.states[slot], shortlists.least.shape[1]
+    count = state.count
+    count += _put(shortlists, slot * room + count, lanes, counting_from(first), least, most)
+    state.count = count
+    return count > room - LANES
+
+
+@inlined
+def bound_kth(keys: NDArray[np.float32], count: int, k: int) -> float:
+    """Return a key that at least `k` of the first `count` do not exceed, or infinity.
+
+    It is the best of two vectors of candidates, so it is exact for few keys, and close for many.
+    Lanes past `count` may hold anything: a candidate need not be a key.
+    """
+    head, tail = load(keys, 0), load(keys, max(count - LANES, 0))
+    under_head = under_tail = copies(np.int32(0))
+    for at in range(count):
+        key = keys[np.uint64(at)]
+        under_head = choose(not_above(key, head), under_head + 1, under_head)
+        under_tail = choose(not_above(key, tail), under_tail + 1, under_tail)
+    best = copies(np.float32(np.inf))
+    best = choose(not_above(k, under_head), minimum(head, best), best)
+    return lane_min(choose(not_above(k, under_tail), minimum(tail, best), best))
+
+
+@inlined
+def tighten(shortlists: Shortlists, slot: int, key: float) -> None:
+    """Note that `k` rows have keys no higher than this."""
+    state = shortlists.states[slot]
+    state.reach = minimum(key * KEY_SLACK + TINY_KEY + 2 * shortlists.margin, state.reach)
 
 
 @subroutine
-def settle(shortlists: Shortlists, query: int, judge: Judge, room_left: int) -> None:
-    """Drop the candidates that are out of reach. If more than `room_left` remain, measure them."""
-    candidates, reach = shortlists.candidates[query], shortlists.reaches[query]
-    count = 0
-    for at in range(shortlists.counts[query]):
-        candidates[count] = candidates[at]
-        count += not candidates[at].least > reach
-    shortlists.counts[query] = count
-    if count <= room_left:
-        return
-    shortlists.counts[query] = 0
-    for at in range(min(count, 32)):
-        prefetch_row(judge.rows, candidates[at].row)
-    point = judge.queries[judge.numbers[query]]
-    # The likeliest go first, and their true distances rule out many of the rest.
-    for turn in range(2 * count):
-        candidate = candidates[turn if turn < count else turn - count]
-        is_due = (candidate.most <= reach) == (turn < count)
-        if is_due and not candidate.least > shortlists.reaches[query]:
-            found = measure(judge.formula, judge.rows[candidate.row], point)
-            if offer(judge.lists, query, found, candidate.row):
-                _tighten(shortlists, query, chord(judge.formula, bound_of(judge.lists, query)))
+def _prune(shortlists: Shortlists, slot: int) -> None:
+    state, start = shortlists.states[slot], slot * shortlists.least.shape[1]
+    count, n_kept = state.count, 0
+    tighten(shortlists, slot, bound_kth(shortlists.most[slot], count, shortlists.k))
+    reach = state.reach
+    for first in range(0, count, LANES):
+        least, most = load(shortlists.least, start + first), load(shortlists.most, start + first)
+        kept = not_above(least, reach) & first_lanes(count - first)
+        positions = load(shortlists.positions, start + first)
+        n_kept += _put(shortlists, start + n_kept, kept, positions, least, most)
+    state.count = n_kept
+
+
+@subroutine
+def _measure(shortlists: Shortlists, slot: int, judge: Any) -> None:
+    state, lists = shortlists.states[slot], shortlists.lists
+    positions, point = shortlists.positions[slot, : state.count], shortlists.queries[state.query]
+    state.n_listed = settle(
+        judge, positions, point, shortlists.bench, lists, state.query, state.n_listed
+    )
+    state.count = 0
+
+
+@inlined
+def review(shortlists: Shortlists, slot: int, judge: Any) -> None:
+    """Tighten a query's reach and drop the rows beyond it. If too many remain, measure them."""
+    state, k = shortlists.states[slot], shortlists.k
+    _prune(shortlists, slot)
+    if state.count > 3 * k + 48:
+        _measure(shortlists, slot, judge)
+        tighten(shortlists, slot, key_of(judge, bound_of(shortlists.lists, state.query)))
+    state.due = state.count + state.count // 4 + 4
+
+
+@inlined
+def conclude(shortlists: Shortlists, slot: int, judge: Any) -> None:
+    """Complete a query's neighbour list."""
+    state = shortlists.states[slot]
+    if state.count > shortlists.k + 2:
+        _prune(shortlists, slot)
+    _measure(shortlists, slot, judge)
+    finish_long(shortlists.lists, state.query)

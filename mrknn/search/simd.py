@@ -15,6 +15,8 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from mrknn.search.compiling import inlined
+
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 INT32 = ir.IntType(32)
 
@@ -115,16 +117,17 @@ def _define_operator(function: Any, opcode: str) -> None:
         return common if isinstance(common, Vector) and fits else None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return getattr(builder, opcode)(*_operands(context, builder, signature, values))
+        name = f"f{opcode}" if isinstance(signature.return_type.dtype, types.Float) else opcode
+        return getattr(builder, name)(*_operands(context, builder, signature, values))
 
     type_callable(function)(lambda _: typer)
     for pair in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
         lower_builtin(function, *pair)(emit)
 
 
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
+_define_operator(operator.add, "add")
+_define_operator(operator.sub, "sub")
+_define_operator(operator.mul, "mul")
 
 
 def _pairwise(combine: Callable[[Any, Any, Any], Any]) -> Any:
@@ -181,14 +184,27 @@ minimum = _pairwise(_lesser)
 power = _pairwise(_llvm_function("pow"))
 magnitude = _lanewise("fabs")
 rounded = _lanewise("rint")
+root = _lanewise("sqrt")
 lane_sum = _across_lanes(lambda builder, low, high: builder.fadd(low, high))
 lane_max = _across_lanes(greater)
+lane_min = _across_lanes(_lesser)
 
 
 @instruction
 def copies(_: Any, value: Any) -> Any:
     """Return a vector with `value` in each lane."""
     return Vector(value, LANES)(value), lambda _, builder, __, args: spread(builder, *args, LANES)
+
+
+@instruction
+def counting_from(_: Any, first: Any) -> Any:
+    """Return consecutive 32-bit integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = spread(builder, values[0], LANES)
+        return builder.add(start, start.type(list(range(LANES))))
+
+    return Vector(types.int32, LANES)(types.int32), emit
 
 
 @instruction
@@ -250,10 +266,45 @@ def not_above(_: Any, left: Any, right: Any) -> Any:
     """Return a bit for each lane, set unless `left > right`. So NaN sets it."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        mask = builder.fcmp_unordered("<=", *_operands(context, builder, signature, values))
+        is_float = isinstance(_common(left, right).dtype, types.Float)
+        compare = builder.fcmp_unordered if is_float else builder.icmp_signed
+        mask = compare("<=", *_operands(context, builder, signature, values))
         return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
 
     return types.int64(left, right), emit
+
+
+def _mask(builder: Any, bits: Any) -> Any:
+    narrow = builder.trunc(bits, ir.IntType(LANES))
+    return builder.bitcast(narrow, ir.VectorType(ir.IntType(1), LANES))
+
+
+@instruction
+def choose(_: Any, bits: Any, where_set: Any, where_clear: Any) -> Any:
+    """Return the lanes of one vector where `bits` are set, and of the other elsewhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(_mask(builder, values[0]), *values[1:])
+
+    return where_set(types.int64, where_set, where_set), emit
+
+
+@instruction
+def squeeze(_: Any, bits: Any, vector: Any) -> Any:
+    """Move the lanes whose bits are set to the front, in order. The rest hold anything."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = values[1].type
+        operands = values[1], _mask(builder, values[0]), kind(ir.Undefined)
+        return call(builder, f"llvm.experimental.vector.compress.{suffix(kind)}", kind, *operands)
+
+    return vector(types.int64, vector), emit
+
+
+@inlined
+def first_lanes(count: int) -> int:
+    """Return a set bit for each lane below `count`, which is not negative."""
+    return (1 << min(count, LANES)) - 1
 
 
 @instruction

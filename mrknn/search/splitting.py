@@ -39,7 +39,7 @@ class _Scratch(NamedTuple):
 
 @inlined
 def _choose_plane(rows: NDArray[Any], members: NDArray[np.int32], scratch: _Scratch) -> Any:
-    """Return a sample's most varied feature, its mean (NaN if nothing varies), and a sampled row."""
+    """Return a sample's most varied feature, and its mean."""
     sums, squares = scratch.sums, scratch.squares
     step = len(members) / SPLIT_SAMPLE
     pivot = rows[members[int(step / 2)]]
@@ -57,31 +57,23 @@ def _choose_plane(rows: NDArray[Any], members: NDArray[np.int32], scratch: _Scra
         spread = squares[feature] - sums[feature] * sums[feature] * (1 / SPLIT_SAMPLE)
         widest = feature if spread > most else widest
         most = spread if spread > most else most
-    return widest, pivot[widest] + sums[widest] / SPLIT_SAMPLE if most > 0 else np.nan, pivot
-
-
-@inlined
-def _equals(row: NDArray[Any], other: NDArray[Any]) -> bool:
-    same = True
-    for feature in range(len(row)):
-        same &= row[feature] == other[feature]
-    return same
+    return widest, pivot[widest] + sums[widest] / SPLIT_SAMPLE
 
 
 @inlined
 def _partition(
-    rows: NDArray[Any], members: NDArray[np.int32], test: Any, spare: NDArray[np.int32]
+    rows: NDArray[Any],
+    members: NDArray[np.int32],
+    feature: int,
+    plane: float,
+    spare: NDArray[np.int32],
 ) -> int:
-    """Move the rows below the plane, or if it is NaN the pivot's copies, to the front, stably."""
-    feature, plane, pivot = test
+    """Move the rows below the plane to the front, stably."""
     n_left = np.uint64(0)
     for at in range(np.uint64(len(members))):
         member = np.uint32(members[at])
         members[n_left] = spare[at - n_left] = member
-        if plane == plane:
-            n_left += np.uint64(rows[member, np.uint64(feature)] < plane)
-        else:
-            n_left += np.uint64(_equals(rows[member], pivot))
+        n_left += np.uint64(rows[member, np.uint64(feature)] < plane)
     for at in range(np.uint64(len(members)) - n_left):
         members[n_left + at] = spare[at]
     return np.int64(n_left)
@@ -108,17 +100,15 @@ def _grow(
             node = nodes[root]
             root += 1
         size = node.end - node.start
-        if size <= leaf_rows or node.identical:
+        if size <= leaf_rows:
             continue
         members = order[node.start : node.end]
-        feature, plane, pivot = _choose_plane(rows, members, scratch)
+        feature, plane = _choose_plane(rows, members, scratch)
         n_left = 0
-        if node.depth < HALVING_DEPTH and not (is_sample and plane != plane):
-            n_left = _partition(rows, members, (feature, plane, pivot), scratch.spare)
-        are_copies = plane != plane and n_left > 0
+        if node.depth < HALVING_DEPTH:
+            n_left = _partition(rows, members, feature, plane, scratch.spare)
         if n_left == 0 or n_left == size:
-            if is_sample or are_copies:
-                node.identical = not is_sample
+            if is_sample:
                 continue
             n_left, plane = size // 2, np.nan
         node.feature, node.plane, node.child = feature, plane, n_nodes
@@ -129,7 +119,6 @@ def _grow(
             child.child = child.feature = 0
             child.plane = np.nan
             child.depth = node.depth + 1
-            child.identical = are_copies and side == 0
         n_nodes += 2
     return n_nodes
 
@@ -179,7 +168,7 @@ def _link(nodes: Nodes, counts: NDArray[np.int32], leaves: NDArray[np.int32]) ->
 
 
 def grow_tree(rows: NDArray[Any], leaf_rows: int, bucket_rows: int, workers: Workers) -> Tree:
-    """Split frozen, checked rows until each leaf has at most `leaf_rows`, or copies of one row."""
+    """Split frozen, checked rows until each leaf has at most `leaf_rows`."""
     n_sampled = max(len(rows) * BUCKET_SAMPLE // bucket_rows, 1)
     draws = np.arange(n_sampled)
     sample = ((draws + draws * 0.618034 % 0.999) * (len(rows) / n_sampled)).astype(np.int32)

@@ -6,13 +6,19 @@ import numpy as np
 import pytest
 
 from mrknn.search import Metric, Workers
+from mrknn.search.distinct import DistinctIndex
 from mrknn.search.scan import ScanIndex
 from mrknn.search.sweep import SweepIndex
 from mrknn.search.tree import TreeIndex
 from tests import reference
 from tests.search.data import KINDS, draw
 
-INDEXES = [SweepIndex, TreeIndex, ScanIndex]
+
+def distinct_index(rows, metric, workers):
+    return DistinctIndex(rows, lambda kept: ScanIndex(kept, metric, workers), workers)
+
+
+INDEXES = [SweepIndex, TreeIndex, ScanIndex, distinct_index]
 # Rows, features and k: around the sizes of vectors, panels, leaves, cells and sorted lists.
 SHAPES = [(1, 1, 1), (65, 3, 65), (700, 17, 1), (6000, 2, 10), (5000, 9, 150), (3000, 130, 17)]
 
