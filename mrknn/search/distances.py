@@ -56,6 +56,15 @@ def chord(formula: Any, bound: float) -> Any:
     """Return how far apart the embedded points of two rows at distance `bound` are."""
 
 
+@inlined
+def measure(formula: Any, row: Point, query: Point) -> float:
+    """Return the distance between a row and a query."""
+    total = 0.0
+    for feature in range(len(query)):
+        total = accumulate(formula, total, row[feature] - query[feature])
+    return distance(formula, total, row, query)
+
+
 @subroutine
 def _rescaled(formula: Any, row: Point, query: Point) -> tuple[float, float]:
     """Return the largest difference, and the total in units of it, which cannot vanish."""

@@ -75,8 +75,8 @@ class Shortlists(NamedTuple):
 
 
 def room_for(k: int) -> int:
-    """Return how many rows a shortlist has room for."""
-    return 4 * k + 96
+    """Return how many rows a shortlist has room for: a whole number of vectors."""
+    return (4 * k + 96) // LANES * LANES + LANES
 
 
 @method
