@@ -163,6 +163,9 @@ class MRKNNClassifierCV(NeighborsVoter):
         whole = self._fold_model()
         rows, labels = whole._fit_labelled(scaled, y)
         validate_data(self, X, skip_check_array=True)
+        # A scorer of the user's own may read a data frame's columns.
+        if callable(self.scoring) and hasattr(scaled, "columns") and self.metric != "precomputed":
+            rows = scaled
         if self.cv is None:
             self.n_splits_, self.max_k_ = len(labels), min(self._k_limit, len(labels) - 1)
             if not self.max_k_:

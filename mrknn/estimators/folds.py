@@ -1,7 +1,7 @@
 """Score every K on some held-out rows, from one search."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,20 @@ from mrknn.estimators.weighting import Weights
 class FoldClassifier(MRKNNClassifier):
     """A fold's model. A scorer's questions about the held-out rows are answered from memory."""
 
-    _held_out: Any = ()
+    _held_out: Any
     _found: Batch
     _is_training = False
 
     def _leaves_out(self, X: Any) -> bool:
-        return X is None or (X is self._held_out and self._is_training)
+        return X is None or self._is_training
+
+    def _search(self, X: Any, k: int, name: str = "n_neighbors") -> tuple[int, Iterable[Batch]]:
+        if self._is_training:
+            raise ValueError(
+                "In leave-one-out, a scorer may only predict from the very X that it was given: in "
+                "any other search, rows would find themselves. Use folds, such as cv=5."
+            )
+        return super()._search(X, k, name)
 
     def _answer(
         self, X: Any, all_k: bool, answer: Callable[[Batch, int], list[NDArray[Any]]]

@@ -13,17 +13,25 @@ from mrknn.estimators.labels import Codes, encode_labels
 ClassWeight = dict[Any, float] | list[dict[Any, float]] | str | None
 
 
+def _plain_column(series: Any) -> NDArray[Any]:
+    if series.hasnans:
+        raise ValueError("Input y contains NaN.")
+    if series.dtype.kind != "O":
+        return np.asarray(series)
+    # This makes a Python string for each class, not for each row.
+    codes, labels = series.factorize()
+    return np.asarray(labels)[codes]
+
+
 def plain_targets(y: Any) -> Any:
     """Return sparse or pandas targets as an array. scikit-learn makes nullable integers floats."""
     if issparse(y):
         return y.toarray()
     if not hasattr(y, "iloc"):
         return y
-    if y.isna().to_numpy().any():
-        raise ValueError("Input y contains NaN.")
     if y.ndim == 1:
-        return np.asarray(y)
-    columns = [np.asarray(column) for _, column in y.items()]
+        return _plain_column(y)
+    columns = [_plain_column(column) for _, column in y.items()]
     is_text = {column.dtype.kind in "OU" for column in columns}
     return np.column_stack(columns) if len(is_text) == 1 else np.asarray(y)
 

@@ -31,7 +31,7 @@ def own_csr(rows: Rows) -> Any:
     """Return a float64 CSR copy of dense or sparse rows, with sorted, unrepeated columns."""
     from scipy.sparse import csr_array
 
-    matrix = csr_array(rows, copy=True)
+    matrix = csr_array(rows.astype(np.float64) if isinstance(rows, np.ndarray) else rows, copy=True)
     # Kernels trust the indices, and SciPy's constructors do not check them.
     matrix.check_format()
     matrix.sum_duplicates()

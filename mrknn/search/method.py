@@ -9,6 +9,7 @@ from mrknn.search.index import Index, Rows
 from mrknn.search.metrics import Metric
 from mrknn.search.pairwise import PairwiseIndex
 from mrknn.search.precomputed import PrecomputedIndex, check_distances
+from mrknn.search.quadratic import QUADRATIC_METRICS, QuadraticIndex
 from mrknn.search.sparse import SPARSE_METRICS, SparseIndex
 from mrknn.search.values import check_values
 from mrknn.search.workers import Workers
@@ -44,6 +45,8 @@ class Method:
         self.check(rows, workers)
         if metric.is_precomputed:
             return PrecomputedIndex(rows)
+        if is_dense and metric.name in QUADRATIC_METRICS:
+            return QuadraticIndex(rows, metric, self.algorithm, workers)
         if is_dense or not isinstance(metric.name, str):
             return PairwiseIndex(rows, metric)
         if metric.name not in SPARSE_METRICS or not metric.has_formula:

@@ -40,7 +40,7 @@ def _nan_euclidean(
     return totals if squared else np.sqrt(totals)
 
 
-def _measure(metric: Metric, queries: Rows, rows: Rows) -> NDArray[np.float64]:
+def measure_pairs(metric: Metric, queries: Rows, rows: Rows) -> NDArray[np.float64]:
     """Return the matrix of distances. Each depends on its own pair alone."""
     from scipy.spatial.distance import cdist
 
@@ -76,7 +76,7 @@ class PairwiseIndex(Index):
             raise ValueError(f"The mahalanobis metric needs V or VI to have shape {square}.")
         if isinstance(metric.name, str):
             # Parameters of the wrong shape should fail now, not in the first search.
-            _measure(metric, self._rows[:1], self._rows[:1])
+            measure_pairs(metric, self._rows[:1], self._rows[:1])
         if metric.name == "seuclidean" and not np.min(metric.params["V"]) > 0:
             raise ValueError(
                 "The seuclidean metric needs every variance in V to be above 0. Drop constant "
@@ -100,7 +100,7 @@ class PairwiseIndex(Index):
                 with turn:
                     if workers.stop[0]:
                         return
-                    found = _measure(self._metric, queries[block], self._rows[start:stop])
+                    found = measure_pairs(self._metric, queries[block], self._rows[start:stop])
                 found = frozen(np.asarray(found, np.float64))
                 select(found, start, lists.of(block), start == part.start, stop == part.stop)
 

@@ -16,8 +16,9 @@ from mrknn.sources.base import Block, IndexedBlock, Source
 # Maps of more values than this, 256 MiB in float64, are read as needed. Smaller ones are copied,
 # since joblib hands its workers a map for any array over 1 MB.
 MOST_COPIED_VALUES = 2**25
-# One block at a time is indexed and searched.
-BLOCK_VALUES = 2**23
+# One partition at a time is indexed and searched. An index adds some values to each row.
+PARTITION_VALUES = 2**23
+ROW_OVERHEAD = 2
 # A page has a checksum of its own, so that threads can share the checking.
 PAGE_VALUES = 2**18
 CHANGED = "The file behind the memory-mapped training rows has changed since fit. Fit again."
@@ -53,8 +54,8 @@ class MappedSource(Source):
         self._rows, self._mapping, self._file_size = np.asarray(rows), whole.base, whole.base.size()
         self._place = whole.filename, whole.offset + rows.ctypes.data - whole.ctypes.data
         self._page_rows = max(PAGE_VALUES // self.n_features, 1)
-        self._block_rows = max(BLOCK_VALUES // (self.n_features + 2), 1)
-        self.n_partitions = min(n_partitions, self.n_rows)
+        fewest = -(-self.n_rows * (self.n_features + ROW_OVERHEAD) // PARTITION_VALUES)
+        self.n_partitions = min(max(n_partitions, fewest), self.n_rows)
         self._runs = even_slices(self.n_rows, self.n_partitions)
         # Indexing one row brings out whatever is wrong with the metric.
         method.build(self._rows[:1], workers)
@@ -101,19 +102,14 @@ class MappedSource(Source):
         shape = self.n_rows, self.n_features
         self._rows = np.ndarray(shape, dtype, self._mapping, offset, strides)
 
-    def _cut(self, partition: int) -> Iterator[tuple[int, int]]:
-        run = self._runs[partition]
-        for start in range(run.start, run.stop, self._block_rows):
-            yield start, min(start + self._block_rows, run.stop)
-
     def blocks(self, partition: int) -> Iterator[Block]:
-        for start, stop in self._cut(partition):
-            yield Block(self.rows(start, stop), start)
+        run = self._runs[partition]
+        yield Block(self.rows(run.start, run.stop), run.start)
 
     def indexes(self, partition: int, workers: Workers) -> Iterator[IndexedBlock]:
-        for start, stop in self._cut(partition):
-            self._verify(start, stop, workers)
-            yield Block(self._rows[start:stop], start).indexed(self.method, workers)
+        run = self._runs[partition]
+        self._verify(run.start, run.stop, workers)
+        yield Block(self._rows[run], run.start).indexed(self.method, workers)
 
     def rows(self, start: int, stop: int) -> Rows:
         """Return a view of a run of the training rows."""

@@ -155,6 +155,20 @@ def test_leave_one_out_spread_is_over_five_stratified_parts(scoring, monkeypatch
     assert_allclose(results["std_test_score"][::2], spreads, atol=1e-15)
 
 
+def test_a_scorer_cannot_leak_rows_into_leave_one_out():
+    with pytest.raises(ValueError, match="rows would find themselves"):
+        MRKNNClassifierCV(scoring=nearness).fit(X, y)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_a_scorer_is_given_the_data_frame(cv):
+    def weighted(model, frame, labels):
+        return model.score(frame, labels, sample_weight=frame["a"] * 0 + 1)
+
+    ours = MRKNNClassifierCV(4, cv=cv, scoring=weighted).fit(pd.DataFrame(X, columns=[*"abcde"]), y)
+    assert ours.best_score_ == pytest.approx(MRKNNClassifierCV(4, cv=cv).fit(X, y).best_score_)
+
+
 def test_a_class_too_rare_for_every_part_leaves_only_the_spread_undefined():
     labels = np.where(np.arange(150) < 2, 9, y)
     results = MRKNNClassifierCV(3, scoring="neg_log_loss").fit(X, labels).cv_results_

@@ -22,7 +22,7 @@ PROCESSES = JoblibBackend(inline=False)
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     monkeypatch.setattr(mapped, "MOST_COPIED_VALUES", 10_000)
-    monkeypatch.setattr(mapped, "BLOCK_VALUES", 3000)
+    monkeypatch.setattr(mapped, "PARTITION_VALUES", 3000)
     monkeypatch.setattr(mapped, "PAGE_VALUES", 700)
     np.save(tmp_path / "rows.npy", ROWS)
     return tmp_path / "rows.npy"
@@ -40,7 +40,7 @@ def edit_in_place(path):
 
 @pytest.mark.parametrize(
     "parameters",
-    [{}, {"n_partitions": 7, "metric": "cosine"}, {"backend": PROCESSES, "n_jobs": 2}],
+    [{}, {"n_partitions": 11, "metric": "cosine"}, {"backend": PROCESSES, "n_jobs": 2}],
 )
 def test_a_map_gives_the_reference(path, parameters):
     model, metric = fit(np.load(path, mmap_mode="r"), **parameters), parameters.get("metric")
@@ -58,7 +58,7 @@ def test_a_view_of_a_map_in_another_layout(path, backend):
 
 
 def test_the_rows_are_not_copied(path, monkeypatch):
-    monkeypatch.setattr(mapped, "BLOCK_VALUES", 50_000)
+    monkeypatch.setattr(mapped, "PARTITION_VALUES", 50_000)
     monkeypatch.setattr(mapped, "PAGE_VALUES", 10_000)
     np.save(path, np.random.default_rng(0).random((2000, 2000)))
     rows = np.load(path, mmap_mode="r")
