@@ -1,5 +1,5 @@
 """`python -m mrknn` is the `mrknn` command."""
 
-from mrknn.cli import main
+from mrknn.cli.process import launch
 
-raise SystemExit(main())
+raise SystemExit(launch())

@@ -202,7 +202,7 @@ def _add_command(commands: Any, name: str, purpose: str, usage: str, examples: s
     _add_backend(command.add_argument_group("where to search"))
 
 
-def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
+def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     """Return the options, or exit with help or a usage error."""
     parser = argparse.ArgumentParser(
         prog="mrknn",

@@ -168,6 +168,8 @@ def test_the_default_k_stops_at_the_number_of_rows(mrknn):
     [
         (["predict", "--help"], "numpy"),
         (["predict", "train.csv", "--test", "test.csv"], "sklearn"),
+        (["tune", "train.csv"], "sklearn"),
+        (["tune", "train.csv"], "pandas.core"),
     ],
 )
 def test_slow_imports_are_avoided(mrknn, monkeypatch, arguments, unwanted):

@@ -37,7 +37,7 @@ def gaps_as(text):
 
 
 def frame(rows):
-    return pd.read_csv(io.StringIO(as_csv(rows)), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(as_csv(rows)))
 
 
 def thousands(mark):

@@ -5,7 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -120,49 +120,59 @@ class _Reader:
         self._n_skipped = n_skipped
         self._n_rows = 0
         self._n_inner_breaks = 0
-        # For each line of spaces that Arrow dropped, how many rows it had kept by then.
+        # For each line of spaces that Arrow dropped, and for the first row of the wrong width,
+        # how many rows it had kept by then.
         self._dropped: list[int] = []
-        self._misfit: pyarrow.csv.InvalidRow | None = None
+        self._misfit: tuple[pyarrow.csv.InvalidRow, int] | None = None
 
     def read(self, encoding: str) -> Iterator[Cells]:
         names = list(map(str, range(self._width)))
-        try:
-            with open_bytes(self._file) as stream:
-                batches = pyarrow.csv.open_csv(
-                    stream,
-                    pyarrow.csv.ReadOptions(
-                        use_threads=False,  # With threads, Arrow does not number its records.
-                        block_size=BLOCK_BYTES,
-                        skip_rows=self._n_skipped,
-                        column_names=names,
-                        encoding=encoding,
-                    ),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=self._separator,
-                        newlines_in_values=True,
-                        ignore_empty_lines=False,
-                        invalid_row_handler=self._meet_misfit,
-                    ),
-                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-                )
-                for batch in batches:
-                    cells = _without_blank_rows(self._numbered(batch.columns))
-                    if len(cells.lines):
-                        yield cells
-        except pa.ArrowInvalid:
-            if (row := self._misfit) is None:
-                raise
-            raise TableError(
-                f"{self._file.name}, line {row.number + self._n_inner_breaks}: {quoted(row.text)} "
-                f"has {counted(row.actual_columns, 'field')}, but the table has {self._width}."
-            ) from None
+        with open_bytes(self._file) as stream:
+            batches = pyarrow.csv.open_csv(
+                stream,
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,  # With threads, Arrow does not number its records.
+                    block_size=BLOCK_BYTES,
+                    skip_rows=self._n_skipped,
+                    column_names=names,
+                    encoding=encoding,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=self._meet_misfit,
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+            for batch in batches:
+                cells = _without_blank_rows(self._numbered(batch.columns))
+                if len(cells.lines):
+                    yield cells
+        self._refuse_misfit([])
 
     def _meet_misfit(self, row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.replace(self._separator, "").strip().strip("\x1a"):
-            self._misfit = row
-            return "error"
-        self._dropped.append(row.number - 1 - self._n_skipped - len(self._dropped))
+        """Note a row of the wrong width. Its line is known only once its batch has been seen."""
+        if self._misfit is None:
+            n_kept = row.number - 1 - self._n_skipped - len(self._dropped)
+            if row.text.replace(self._separator, "").strip().strip("\x1a"):
+                self._misfit = row, n_kept
+            else:
+                self._dropped.append(n_kept)
         return "skip"
+
+    def _refuse_misfit(self, breaks: Iterable[NDArray[np.int32]]) -> None:
+        """Raise TableError if the batch just read, with these inner line breaks, had a misfit."""
+        if self._misfit is None or self._misfit[1] > self._n_rows:
+            return
+        row, n_kept = self._misfit
+        n_after = self._n_rows - n_kept
+        n_later_breaks = sum(n_breaks[len(n_breaks) - n_after :].sum() for n_breaks in breaks)
+        raise TableError(
+            f"{self._file.name}, line {row.number + self._n_inner_breaks - n_later_breaks}: "
+            f"{quoted(row.text)} has {counted(row.actual_columns, 'field')}, but the table has "
+            f"{self._width}."
+        )
 
     def _numbered(self, columns: list[pa.Array]) -> Cells:
         rows = np.arange(self._n_rows, self._n_rows + len(columns[0]))
@@ -175,6 +185,7 @@ class _Reader:
         for n_breaks in broken.values():
             lines += np.cumsum(n_breaks) - n_breaks
             self._n_inner_breaks += int(n_breaks.sum())
+        self._refuse_misfit(broken.values())
         for column, n_breaks in broken.items():
             rows = np.flatnonzero(n_breaks)
             for row, text in zip(rows, columns[column].take(rows).to_pylist(), strict=True):

@@ -149,32 +149,30 @@ class Parser:
         return Chunk(numbers, texts, labels, keys, cells._replace(columns=[]).place)
 
     def _not_a_number(self, cells: Cells, row: int, column: int) -> TableError:
-        layout, heading = self.layout, self.layout.heading
         text = tidy(as_text(cells.columns[self.places[column] or 0])[row].as_py())
-        fraction = FRACTION.fullmatch(text)
-        as_categories = f"If it holds categories, use --categorical {heading.argument(column)}."
-        if _is_too_large(text):
-            fix = f"Numbers must lie within ±{LARGEST_NUMBER:g}."
-        elif fraction and fraction[1] != self.decimal and not THOUSANDS.fullmatch(text):
-            fix = (
-                f"If '{fraction[1]}' is the decimal mark throughout, use --decimal '{fraction[1]}'."
-            )
-        elif is_number_like(text):
-            plain = f"-1234{self.decimal}5"
-            fix = f"Save the column's numbers like {plain}, with no units or thousands marks. {as_categories}"
-        elif column in layout.unseen:
-            fix = f"The column is empty in the first rows of {heading.file}. {as_categories}"
-        elif (
-            cells.separator
-            and len(layout.numeric) > 1
-            and not any(map(is_number_like, cells.row(row)))
-        ):
-            fix = "The line has no numbers at all: if it holds units, notes or a header, remove it."
-        else:
-            fix = f"The column holds numbers elsewhere: correct this cell, or empty it. {as_categories}"
+        is_wordy = bool(cells.separator) and not any(map(is_number_like, cells.row(row)))
         return TableError(
-            f"{cells.place(row)}, column {heading.title(column)}: {quoted(text)} cannot be read as "
-            f"a number. {fix}"
+            f"{cells.place(row)}, column {self.layout.heading.title(column)}: {quoted(text)} "
+            f"cannot be read as a number. {self._advice(text, column, is_wordy)}"
+        )
+
+    def _advice(self, text: str, column: int, is_wordy_row: bool) -> str:
+        layout, heading = self.layout, self.layout.heading
+        if _is_too_large(text):
+            return f"Numbers must lie within ±{LARGEST_NUMBER:g}."
+        fraction = FRACTION.fullmatch(text)
+        if fraction and (mark := fraction[1]) != self.decimal and not THOUSANDS.fullmatch(text):
+            return f"If '{mark}' is the decimal mark throughout, use --decimal '{mark}'."
+        if is_number_like(text):
+            fix = f"Save numbers like -1234{self.decimal}5, with no units or thousands marks."
+        elif column in layout.unseen:
+            fix = f"The column is empty in the first rows of {heading.file}."
+        elif is_wordy_row and len(layout.numeric) > 1:
+            return "The line has no numbers at all: if it holds units or a header, remove it."
+        else:
+            fix = "Correct the cell, or empty it."
+        return (
+            f"{fix} If the column holds categories, use --categorical {heading.argument(column)}."
         )
 
 

@@ -65,6 +65,7 @@ def test_separator(read, text, separator):
         (b'2,"b\n1,a\n', "quote"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_fault_far_down_the_file(read, ending, cause):
     with pytest.raises(TableError, match=cause):
         read(b"1,a\n" * 500 + ending)

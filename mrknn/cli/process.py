@@ -1,0 +1,51 @@
+"""The command as a process of its own, which can take liberties that a library cannot."""
+
+import gc
+import os
+import signal
+import sys
+from typing import Any
+
+from mrknn.cli import INTERRUPTED, execute
+from mrknn.cli.arguments import parse_arguments
+
+# Imports make many objects and no garbage. Looking for it less often saves a tenth of a second.
+OBJECTS_PER_COLLECTION = 200_000
+
+
+def launch() -> int:
+    """Run the command that `sys.argv` holds, and return its exit status."""
+    options = parse_arguments(sys.argv[1:])
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    # Unwind on `kill` as on Ctrl-C, so that no draft file or cluster job is left behind.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    sys.unraisablehook = _report_unraisable
+    try:
+        _keep_arrow_from_pandas()
+        return execute(options)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Whoever was reading has seen enough. Python would complain again as it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    finally:
+        # Collecting Numba's objects at exit would take another tenth.
+        gc.freeze()
+
+
+def _report_unraisable(report: Any) -> None:
+    # Arrow prints a traceback for a bad row that it cannot decode, and then raises an error too.
+    if not isinstance(report.exc_value, UnicodeDecodeError):
+        sys.__unraisablehook__(report)
+
+
+def _keep_arrow_from_pandas() -> None:
+    """Let Arrow conclude that pandas is absent. It would import it, for 0.2 s, and not use it."""
+    import pyarrow
+
+    modules: dict[str, Any] = sys.modules
+    if "pandas" not in modules:
+        modules["pandas"] = None
+        pyarrow.array([])
+        del modules["pandas"]
