@@ -1,6 +1,7 @@
 """Start HDFS, YARN and the history server, run a command, and stop them. `run` calls this."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tests.hadoop.configuration import install
+from tests.hadoop.configuration import install, java_options
 
 START_SECONDS = 180
 NAME_NODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
@@ -30,6 +31,7 @@ def stop(process):
 
 
 def start(main, log, environment, steps):
+    environment = environment | {"HADOOP_OPTS": f"-XX:DumpLoadedClassList={log}.classes"}
     with log.open("w") as output:
         process = subprocess.Popen(
             ["hadoop", main], env=environment, stdout=output, stderr=output, process_group=0
@@ -46,6 +48,15 @@ def await_ready(process, log, sign):
         time.sleep(0.1)
 
 
+def archive_classes(home, jars):
+    """Save the classes that the daemons loaded, ready parsed, for every later JVM to start from."""
+    lists = (path.read_text() for path in home.glob("logs/*.classes"))
+    names = {name for text in lists for name in re.findall(r"^[a-z]\S+", text, re.MULTILINE)}
+    (home / "classes").write_text("\n".join(sorted(names)))
+    dump = ["-Xshare:dump", f"-XX:SharedClassListFile={home}/classes", "-cp", f"{jars}/*"]
+    subprocess.run(["java", *java_options(home, jars), *dump], capture_output=True)
+
+
 def main(jars, *command):
     links = subprocess.check_output(["ip", "-brief", "link", "show", "up"], text=True)
     if [link.split()[0] for link in links.splitlines()] != ["lo"]:
@@ -58,6 +69,7 @@ def main(jars, *command):
         started = {name: start(name, logs[name], environment, steps) for name in DAEMONS}
         for name, sign in DAEMONS.items():
             await_ready(started[name], logs[name], sign)
+        archive_classes(home, jars)
         return subprocess.call(command, env=environment)
 
 

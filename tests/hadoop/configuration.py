@@ -1,18 +1,13 @@
 """The files of a one-machine Hadoop installation, made around a folder of Apache's jars."""
 
 import os
+import shlex
 import shutil
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 OPENED = ["lang", "lang.reflect", "io", "net", "math", "text", "util", "util.concurrent"]
-# These JVMs live for seconds and share a few cores, so they should start fast and not optimise.
-JAVA_OPTIONS = " ".join(
-    ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
-    + ["-Djava.net.preferIPv4Stack=true"]
-    + [f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in OPENED]
-)
 
 # The commands of Apache's own script that are needed here, which only name a main class.
 HADOOP = """#!/bin/sh
@@ -23,7 +18,7 @@ case $1 in
     *) main=$1 ;;
 esac
 shift
-exec java {options} -Xmx512m -cp '{classpath}' "$main" "$@"
+exec java {options} -Xmx512m $HADOOP_OPTS "$main" "$@"
 """
 
 LOG4J = """log4j.rootLogger=INFO,console
@@ -36,6 +31,16 @@ log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{2}: %m%n
 INHERITED = "JAVA_HOME,HADOOP_HOME,PYTHONPATH,NUMBA_CACHE_DIR,XDG_CACHE_HOME,LANG"
 
 
+def java_options(home, jars):
+    """Return options for JVMs that live for seconds, and so should start fast and not optimise."""
+    return [
+        *["-cp", f"{jars}/*:{home}/conf", f"-XX:SharedArchiveFile={home}/classes.jsa"],
+        *["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmn64m"],
+        "-Djava.net.preferIPv4Stack=true",
+        *[f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in OPENED],
+    ]
+
+
 def programs(home):
     """Return a PATH on which the `python3` that tasks run by default is this one, with mrknn."""
     return f"{home / 'bin'}:{Path(sys.executable).parent}:{os.environ['PATH']}"
@@ -43,7 +48,7 @@ def programs(home):
 
 def sites(home, jars):
     """Return the properties of each configuration file."""
-    classpath = f"{home}/conf,{jars}/*"
+    classpath, options = f"{home}/conf,{jars}/*", " ".join(java_options(home, jars))
     return {
         "core-site": {"fs.defaultFS": "hdfs://localhost:8020", "hadoop.tmp.dir": home / "data"},
         "hdfs-site": {
@@ -79,13 +84,13 @@ def sites(home, jars):
             "mapreduce.framework.name": "yarn",
             "mapreduce.application.classpath": classpath,
             "mapreduce.jobhistory.address": "localhost:10020",
-            "mapreduce.admin.map.child.java.opts": JAVA_OPTIONS,
-            "mapreduce.admin.reduce.child.java.opts": JAVA_OPTIONS,
+            "mapreduce.admin.map.child.java.opts": options,
+            "mapreduce.admin.reduce.child.java.opts": options,
             "mapreduce.job.reduce.slowstart.completedmaps": 1,
             "mapreduce.client.progressmonitor.pollinterval": 100,
             "mapreduce.client.completion.pollinterval": 100,
             "yarn.app.mapreduce.am.resource.mb": 384,
-            "yarn.app.mapreduce.am.command-opts": f"-Xmx300m {JAVA_OPTIONS}",
+            "yarn.app.mapreduce.am.command-opts": f"-Xmx300m {options}",
             "yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": 100,
         },
     }
@@ -107,7 +112,7 @@ def install(home, jars):
         ElementTree.ElementTree(root).write(home / "conf" / f"{name}.xml")
     (home / "conf" / "log4j.properties").write_text(LOG4J)
     command = home / "bin" / "hadoop"
-    command.write_text(HADOOP.format(options=JAVA_OPTIONS, classpath=f"{home}/conf:{jars}/*"))
+    command.write_text(HADOOP.format(options=shlex.join(java_options(home, jars))))
     command.chmod(0o755)
     [streaming] = jars.glob("hadoop-streaming-*.jar")
     (home / "share" / streaming.name).symlink_to(streaming)

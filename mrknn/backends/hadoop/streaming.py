@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from mrjob.hadoop import HadoopJobRunner, fully_qualify_hdfs_path
-from mrjob.logs.step import _interpret_hadoop_jar_command_stderr
 
 from mrknn.backends.base import BackendError
 from mrknn.backends.hadoop.client import Client
@@ -78,8 +77,15 @@ class StreamingRunner(Runner, HadoopJobRunner):
     def _run(self) -> None:
         self._create_setup_wrapper_scripts()
         arguments = self._args_for_streaming_step(0)[len(self._client.command) :]
-        log = self._client.run_job(arguments, self.progress)
-        self._log_interpretations.append({"step": _interpret_hadoop_jar_command_stderr(log)})
+        self._log = self._client.run_job(arguments, self.progress)
+
+    def counters(self) -> list[dict[str, dict[str, int]]]:
+        """Read the counters from the job's log, where mrjob cannot find those of Hadoop 3."""
+        groups: dict[str, dict[str, int]] = {}
+        for group, lines in re.findall(r"^\t(\w.*)\n((?:\t\t.*=\d+\n)+)", "".join(self._log), re.M):
+            pairs = (line.strip().rpartition("=") for line in lines.splitlines())
+            groups[group.strip()] = {name: int(count) for name, _, count in pairs}
+        return [groups]
 
     def cat_output(self) -> Iterator[bytes]:
         return self._client.lines("fs", "-cat", posixpath.join(self._output_dir, "part-*"))
