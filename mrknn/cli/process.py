@@ -40,12 +40,18 @@ def _report_unraisable(report: Any) -> None:
         sys.__unraisablehook__(report)
 
 
+class _NoPandas:
+    """An import finder under which pandas seems not to be installed."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def _keep_arrow_from_pandas() -> None:
     """Let Arrow conclude that pandas is absent. It would import it, for 0.2 s, and not use it."""
     import pyarrow
 
-    modules: dict[str, Any] = sys.modules
-    if "pandas" not in modules:
-        modules["pandas"] = None
-        pyarrow.array([])
-        del modules["pandas"]
+    sys.meta_path.insert(0, finder := _NoPandas())
+    pyarrow.array([])
+    sys.meta_path.remove(finder)
