@@ -66,10 +66,11 @@ class Exam:
         for batch in for_weighing(n_queries, batches, weightings):
             if hits is None:
                 hits = np.zeros((len(weightings), len(sizes), batch.ids.shape[1]))
-            columns = self.truths[0][batch.queries].astype(np.int32), parts[batch.queries]
+            truths = self.truths[0][batch.queries].astype(np.int32)
+            places, worths = frozen(parts[batch.queries]), frozen(row_weights[batch.queries])
             for weights, counted in zip(weightings, hits, strict=True):
                 answers = self._answers(batch, electorates, weights, n_jobs)
-                _add_hits(*map(frozen, (answers, *columns, row_weights[batch.queries])), counted)
+                _add_hits(answers, truths, places, worths, counted)
         assert hits is not None
         hits = np.moveaxis(hits, 0, -1)
         return np.concatenate([[hits.sum(axis=0) / sizes.sum()], hits / sizes[:, None, None]])

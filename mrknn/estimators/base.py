@@ -53,14 +53,17 @@ class NeighborsEstimator(BaseEstimator):
         return tags
 
     def _validate_training(self, X: Any, y: Any = "no_validation", **checks: Any) -> Any:
-        """Check the parameters, and return X, or X and y, as arrays. The index checks X's values."""
-        # A backend ties what it has staged to the source's lifetime.
-        vars(self).pop("_source", None)
-        check_parameters(vars(self))
+        """Check the parameters, and return X, or X and y, as arrays. Indexes check X's values."""
+        self._unfit()
+        check_parameters(self.__dict__)
         resolve_backend(self.backend)
         if self.metric == "precomputed":
             check_graph_format(X)
         return validate_data(self, X, y, **ARRAY_CHECKS, **checks)
+
+    def _unfit(self) -> None:
+        # A backend ties what it has staged to the source's lifetime.
+        self.__dict__.pop("_source", None)
 
     def _fit_rows(self, rows: Rows) -> None:
         """Take a copy of the training rows. This makes the estimator fitted, so it comes last."""
@@ -213,6 +216,6 @@ class NeighborsEstimator(BaseEstimator):
                 f"formats up to {FORMAT}. Upgrade mrknn to open it."
             )
         rows = state.pop("_rows", None)
-        vars(self).update(state)
+        self.__dict__.update(state)
         if rows is not None:
             self._hold(csr_array(rows[:3], shape=rows[3]) if isinstance(rows, tuple) else rows)

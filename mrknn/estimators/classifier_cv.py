@@ -53,8 +53,8 @@ class MRKNNClassifierCV(NeighborsVoter):
     weights : {"uniform", "distance"}, callable or a list of them, default="uniform"
         Each is scored for every K. A tie goes to the earlier one.
     scaler : transformer, default=None
-        Fitted, without labels, to each fold's training rows, and applied to that fold. Leave-one-out
-        and the final model use one that is fitted to all rows.
+        Fitted, without labels, to each fold's training rows, and applied to that fold. The final
+        model and leave-one-out use one that is fitted to all rows.
     class_weight, metric, p, metric_params, algorithm, leaf_size
         As for `MRKNNClassifier`. Balanced weights come from each fold's training rows.
     backend, n_partitions, n_jobs, verbose
@@ -156,7 +156,7 @@ class MRKNNClassifierCV(NeighborsVoter):
         groups : array-like of shape (n_rows,), default=None
             For a splitter that keeps groups together.
         """
-        vars(self).pop("_source", None)
+        self._unfit()
         weightings = self._check_tuning(groups)
         self.scaler_ = None if self.scaler is None else clone(self.scaler).fit(X)
         scaled = X if self.scaler_ is None else self.scaler_.transform(X)

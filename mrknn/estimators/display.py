@@ -89,7 +89,7 @@ class KCurveDisplay:
                 raise ImportError("Plots need Matplotlib: pip install 'mrknn[plot]'") from error
             ax = pyplot.subplots(layout="constrained")[1]
         ks, scores = np.asarray(self.ks), np.atleast_2d(np.asarray(self.scores, np.float64))
-        names = self.names or [None] * len(scores)
+        names = self.names or [""] * len(scores)
         marker = "." if len(ks) <= MOST_MARKED_KS else None
         self.lines_ = [
             ax.plot(ks, curve, marker=marker, label=name)[0]

@@ -42,8 +42,11 @@ def _without_self(found: Batch, own_ids: NDArray[np.int64]) -> list[NDArray[Any]
     It is done in place: mapping fresh memory for the lists can take as long as finding them.
     """
     n_queries, k = len(own_ids), found.ids.shape[1] - 1
-    flat = [np.require(part, requirements="CAW").ravel() for part in (found.distances, found.ids)]
-    _drop(*flat, own_ids, k)
+    flat: list[NDArray[Any]] = [
+        np.require(part, requirements=["C", "A", "W"]).ravel()
+        for part in (found.distances, found.ids)
+    ]
+    _drop(flat[0], flat[1], own_ids, k)
     return [part[: n_queries * k].reshape(n_queries, k) for part in flat]
 
 

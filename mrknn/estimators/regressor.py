@@ -21,7 +21,7 @@ class MRKNNRegressor(MultiOutputMixin, RegressorMixin, NeighborsPredictor, Neigh
     """Exact k-nearest-neighbour regression: the weighted mean of the neighbours' targets.
 
     The parameters are those of `MRKNNClassifier` without `class_weight`, and the attributes are
-    its own without `classes_` and `outputs_2d_`. In each query method, `X=None` means leave-one-out.
+    its own without `classes_` and `outputs_2d_`. In each query, `X=None` means leave-one-out.
 
     Examples
     --------

@@ -127,7 +127,7 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
         return self._predict(X, all_k=False)[:, 0]
 
     def predict_proba(self, X: ArrayLike | None) -> Any:
-        """Return shares of the vote: shape (n_queries, n_classes), or a list for several outputs."""
+        """Return vote shares: shape (n_queries, n_classes), or a list for several outputs."""
         return self._predict_proba(X, all_k=False)
 
     def predict_all_k(self, X: ArrayLike | None) -> NDArray[Any]:
@@ -150,4 +150,6 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
             row_weights = check_array(
                 sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
             ).ravel()
+            if row_weights.sum() == 0:
+                raise ValueError("Sample weights must not sum to zero.")
         return self._accuracies(X, y, self._depth(all_k=True), [self._weights], row_weights)[:, 0]

@@ -56,8 +56,12 @@ def _called(weights: Callable[..., Any], distances: NDArray[np.float64]) -> NDAr
             f"The weights function must return an array of the distances' shape {distances.shape}, "
             f"but returned shape {values.shape}."
         )
-    if not np.isfinite(values).all():
-        raise ValueError("The weights function returned NaN or infinity.")
+    if not (values > -np.inf).all():
+        raise ValueError("The weights function returned NaN or minus infinity.")
+    # As with 1/distance at an exact match, infinite weights take the whole vote between them.
+    infinite = np.isinf(values)
+    if infinite.any():
+        values = np.where(infinite.any(axis=1, keepdims=True), infinite, values)
     return frozen(values)
 
 

@@ -1,4 +1,4 @@
-"""Metrics that have no kernel: SciPy, or the user's function, measures a block of pairs at a time."""
+"""Metrics with no kernel: SciPy, or the user's function, measures a block of pairs at a time."""
 
 from contextlib import nullcontext
 from functools import partial, reduce

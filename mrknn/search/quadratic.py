@@ -67,7 +67,7 @@ class LinearMap(NamedTuple):
         return cls(scales, np.linalg.cholesky(symmetric), slack / lowest)
 
     def apply(self, offsets: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
-        """Map rows, overwriting them. Return the points, and how far rounding may have moved one."""
+        """Map rows, overwriting them. Return the points, and how far rounding may move one."""
         offsets *= self.scales
         error = max(offsets.max(), -offsets.min()) * _rounding(len(self.scales))
         points = offsets if self.mixing is None else offsets @ self.mixing

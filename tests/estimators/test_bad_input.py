@@ -108,7 +108,7 @@ def test_more_neighbours_than_rows():
     "weights, message",
     [
         (lambda found: found[:, 0], "shape"),
-        (lambda found: found * np.nan, "NaN or infinity"),
+        (lambda found: found * np.nan, "returned NaN"),
         (np.zeros_like, "zero weights"),
         ("set too late to be checked by fit", "'weights' parameter"),
     ],
@@ -146,6 +146,8 @@ def test_answers_of_the_wrong_size():
     for arguments in [(LABELS[1:],), (LABELS, np.ones(3))]:
         with pytest.raises(ValueError, match="inconsistent numbers"):
             model.score_all_k(ROWS, *arguments)
+    with pytest.raises(ValueError, match="sum to zero"):
+        model.score_all_k(ROWS, LABELS, np.zeros(400))
     with pytest.raises(ValueError, match="2 output"):
         model.score_all_k(ROWS, np.eye(2)[LABELS])
 

@@ -64,8 +64,10 @@ def test_extreme_sizes(fit):
         fit(np.array([3, 1, 2]) * 1e200)
 
 
-def test_exact_matches_take_the_whole_vote(fit):
-    model = fit([5, 5, 5, 5.5, 6], list("bbaaa"), k=5, weights="distance")
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize("weights", ["distance", lambda found: 1 / found**2])
+def test_exact_matches_take_the_whole_vote(fit, weights):
+    model = fit([5, 5, 5, 5.5, 6], list("bbaaa"), k=5, weights=weights)
     assert model.predict([[5]]).tolist() == ["b"]
     assert_allclose(model.predict_proba([[5]]), [[1 / 3, 2 / 3]])
 

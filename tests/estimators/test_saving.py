@@ -1,4 +1,4 @@
-"""Saved models: `saved/format_N.pickle` was written from `fitted_models()` and must keep opening."""
+"""Each `saved/format_N.pickle` was written from `fitted_models()` and must keep opening."""
 
 import pickle
 import pickletools

@@ -16,7 +16,7 @@ def expected_failures(estimator):
     if estimator.metric == "precomputed":
         return {
             "check_class_weight_classifiers": "It passes similarities where distances are wanted.",
-            "check_estimators_nan_inf": "Its NaN queries also have the wrong width, which is named.",
+            "check_estimators_nan_inf": "Its NaN queries have the wrong width, which is named.",
         }
     return {}
 
