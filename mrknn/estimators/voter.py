@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, MultiOutputMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils.multiclass import unique_labels
 
 from mrknn.backends.engine import Batch
 from mrknn.estimators.accuracy import Exam
@@ -104,7 +104,7 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
         for column, truth, classes in zip(columns, truths, self._classes, strict=True):
             # An unknown class is just a miss. Labels of another kind get scikit-learn's error.
             for stranger in np.flatnonzero(truth < 0)[:1]:
-                accuracy_score(column[[stranger]], classes[:1])
+                unique_labels(column[[stranger]], classes[:1])
         return truths
 
     def _accuracies(
