@@ -29,9 +29,9 @@ REDUCER_BYTES = 32 * 2**20
 MOST_REDUCERS = 64
 
 
-def size_of(rows: Rows) -> int:
-    """Return the bytes that dense or sparse rows hold."""
-    return rows.nbytes if isinstance(rows, np.ndarray) else rows.data.nbytes + rows.indices.nbytes
+def _bytes_of(rows: Rows) -> int:
+    """Size rows as `source_bytes` does. A narrower type would not make them less work to search."""
+    return 8 * rows.size if isinstance(rows, np.ndarray) else 16 * rows.nnz
 
 
 def source_bytes(source: Source) -> int:
@@ -42,7 +42,7 @@ def source_bytes(source: Source) -> int:
 def cut_pieces(source: Source, partition: int, piece_bytes: int) -> Iterator[Block]:
     """Yield a partition's rows in pieces of about `piece_bytes` or less."""
     for rows, ids in source.blocks(partition):
-        n_pieces = min(max(ceil(size_of(rows) / piece_bytes), 1), rows.shape[0])
+        n_pieces = min(max(ceil(_bytes_of(rows) / piece_bytes), 1), rows.shape[0])
         for run in even_slices(rows.shape[0], n_pieces):
             yield Block(rows[run], ids[run] if isinstance(ids, np.ndarray) else ids + run.start)
 

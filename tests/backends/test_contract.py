@@ -34,17 +34,6 @@ class Backwards(Backend):
 IN_PROCESS = ("threading", "custom", "inline")
 
 
-@pytest.fixture(scope="module")
-def dask_client():
-    distributed = pytest.importorskip("distributed")
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with (
-        distributed.LocalCluster(n_workers=2, **settings) as cluster,
-        cluster.get_client() as client,
-    ):
-        yield client
-
-
 @pytest.fixture(
     params=[
         *IN_PROCESS,

@@ -3,7 +3,6 @@
 import io
 import os
 import runpy
-import shlex
 import sys
 import tarfile
 import time
@@ -52,10 +51,8 @@ def test_the_combiner_may_run_never_or_twice(runner, n_runs, monkeypatch):
         if n_runs == 0:
             del described["combiner"]
         elif runner != "inline":
-            first_run = (
-                'import mrknn.backends.hadoop.jobs as j; j.SearchJob(["--combiner"]).execute()'
-            )
-            described["combiner"]["pre_filter"] = f"{sys.executable} -c {shlex.quote(first_run)}"
+            code = "from mrknn.backends.hadoop.jobs import SearchJob; SearchJob.run()"
+            described["combiner"]["pre_filter"] = f'{sys.executable} -c "{code}" --combiner'
         return described
 
     def twice(job, number):
@@ -154,7 +151,7 @@ def test_a_python_without_mrknn_is_named():
 
 @pytest.mark.parametrize("runner", ["local", HADOOP])
 def test_a_missing_python_is_named(runner):
-    backend = MRJobBackend(runner, python_bin="no-python", jobconf={"mapreduce.map.maxattempts": 1})
+    backend = MRJobBackend(runner, python_bin="no-python", jobconf={"mapreduce.map.maxattempts": 2})
     with pytest.raises(BackendError, match=r"(?s)(?=.*no-python)(?=.*python_bin)"):
         fitted(backend).predict(QUERIES)
 

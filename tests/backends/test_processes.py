@@ -1,6 +1,8 @@
 """JoblibBackend, beyond the contract."""
 
 import os
+import subprocess
+import sys
 
 import joblib
 import numpy as np
@@ -18,6 +20,7 @@ from tests.backends.checks import (
     tied_data,
     with_faulty_metric,
 )
+from tests.conftest import ROOT
 
 ROWS, LABELS, QUERIES = tied_data()
 
@@ -103,3 +106,24 @@ def test_joblibs_thread_backend_is_honoured(temp_folder):
 def test_inside_joblibs_own_workers():
     scores = cross_val_score(fitted(), ROWS, LABELS, cv=2, n_jobs=2, error_score="raise")
     assert scores.tolist() == cross_val_score(MRKNNClassifier(), ROWS, LABELS, cv=2).tolist()
+
+
+FORK = """
+import os, signal, numpy as np
+from mrknn import MRKNNClassifier
+from mrknn.backends import JoblibBackend
+
+rows = np.arange(40.0)[:, None]
+model = MRKNNClassifier(1, backend=JoblibBackend(inline=False), n_jobs=2).fit(rows, range(40))
+model.predict(rows)
+if not (child := os.fork()):
+    signal.alarm(20)
+    os._exit(int(model.score(rows, range(40)) != 1))
+assert os.waitpid(child, 0)[1] == 0
+assert model.score(rows, range(40)) == 1
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_does_not_wait_for_its_parents_workers():
+    subprocess.run([sys.executable, "-W", "ignore", "-c", FORK], cwd=ROOT, check=True, timeout=100)

@@ -90,7 +90,7 @@ def test_a_damaged_block_is_an_error_and_leaves_nothing(
 
     def write_and_damage(*arguments):
         staged = write_input(*arguments)
-        hadoop("fs", *(word.format(f"{staged.folder}/part-00001") for word in damage))
+        hadoop("fs", *(word.format(f"{staged.paths[0]}/part-00001") for word in damage))
         return staged
 
     monkeypatch.setattr(MRJobBackend, "_write_input", write_and_damage)

@@ -56,9 +56,9 @@ def _runner_class(name: str) -> type[Runner]:
 
 
 class Input(NamedTuple):
-    """A folder of numbered records, as a path or URI."""
+    """Numbered records: in local files, or in one folder on the cluster."""
 
-    folder: str
+    paths: list[str]
     n_records: int
     # At least, if Hadoop's blocks have their default size.
     n_mappers: int
@@ -183,7 +183,8 @@ class MRJobBackend(StagingBackend):
                 n_mappers += ceil(file.tell() / SPLIT_BYTES)
         if uri := _runner_class(self.runner).place(folder, self.options, steps):
             shutil.rmtree(folder.parent)
-        return Input(uri or str(folder), n_records, n_mappers)
+        paths = [uri] if uri else sorted(map(str, folder.iterdir()))
+        return Input(paths, n_records, n_mappers)
 
     def _place_environment(self, steps: ExitStack) -> str:
         archive = os.fspath(self.environment or "")
@@ -201,6 +202,7 @@ class MRJobBackend(StagingBackend):
             options.setdefault("num_cores", count_workers(n_jobs))
         options["python_bin"] = self.python_bin
         if self.environment:
+            # It belongs to no source, so it is staged under a key that outlives this backend.
             archive = f"{self._stage(MRJobBackend, self._place_environment)}#environment"
             options["upload_archives"] = combine_lists(options.get("upload_archives"), archive)
             options["python_bin"] = self.python_bin or "environment/bin/python"
@@ -222,7 +224,7 @@ class MRJobBackend(StagingBackend):
                 "mr_job_script": str(script),
                 "steps": [step.description(0) for step in kind([]).steps()],
                 "extra_args": [kind.__name__, __version__],
-                "input_paths": [staged.folder],
+                "input_paths": staged.paths,
                 "upload_files": combine_lists(options.get("upload_files"), uploads),
                 "local_tmp_dir": str(folder),
             }

@@ -19,7 +19,7 @@ JOB_ID = re.compile(r"\bjob_\d+_\d+")
 JOB_STAGING = re.compile(r"\S+/\.staging/job_\d+_\d+")
 PROGRESS = re.compile(r"map (\d+)% reduce (\d+)%")
 # Log lines that say nothing of why a command failed: stack frames, counters and routine reports.
-NOISE = re.compile(r"\s|$|packageJobJar|.* INFO (?!.*(FAILED|KILLED))|.*NativeCodeLoader")
+NOISE = re.compile(r"\s|$|packageJobJar|.* INFO (?!.*failed with state)|.*NativeCodeLoader")
 MOST_SHOWN_LINES = 12
 FIXES = {
     r"JAVA_HOME|java: (command )?not found": "Install Java, and set JAVA_HOME to its folder.",
