@@ -36,6 +36,7 @@ SMALL_BYTES = 10**9
 SMALL_CALLS = 10**4
 # The most rows that are sent to a remote worker at once, in bytes.
 PIECE_BYTES = 64 * 2**20
+FIRST_PROCESS = os.getpid()
 
 # How a worker gets its rows: from a memory-mapped source, from a portable one, or as a pickled
 # piece. The pickle is an array because Dask and Ray send one only once, however many tasks use it.
@@ -86,9 +87,12 @@ def _has_only_threads(pool: object) -> bool:
 
 
 def _count_processes(n_jobs: int | None) -> int:
-    """Return how many workers joblib's active backend should use, or 1 if it has only threads."""
+    """Return how many workers joblib's active backend should use, or 1 to stay with threads."""
     pool, configured = get_active_backend()
     if _has_only_threads(pool):
+        return 1
+    if _is_local(pool) and os.getpid() != FIRST_PROCESS:
+        # A forked child inherits loky's pool without the thread that serves it, and would hang.
         return 1
     n_jobs = n_jobs or configured
     return effective_n_jobs(count_workers(n_jobs) if _is_local(pool) else n_jobs or -1)

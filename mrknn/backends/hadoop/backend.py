@@ -138,7 +138,7 @@ class MRJobBackend(StagingBackend):
             shuffle = Shuffle.plan(
                 job, staged.n_mappers, int((self.jobconf or {}).get(REDUCERS, 0))
             )
-            files = {
+            files: dict[str, Any] = {
                 "search": Search(
                     source.method, job.k, staged.n_records, source.n_rows, self.block_bytes
                 ),

@@ -68,7 +68,7 @@ def is_stopped(context: SparkContext) -> bool:
 
 def count_attempts(context: SparkContext) -> int:
     """Return how many times Spark will run a task that keeps failing."""
-    if local := re.fullmatch(r"local(\[[^,]*(?:,\s*(\d+))?\])?", context.master):
+    if local := re.fullmatch(r"local(\[[^,]*(?:,\s*(\d+))?\])?", str(context.master)):
         return int(local[2] or 1)
     return int(context.getConf().get("spark.task.maxFailures", "4"))
 

@@ -1,7 +1,7 @@
 """What runs on Spark's executors."""
 
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from pyspark import Broadcast, TaskContext
@@ -12,13 +12,12 @@ from mrknn.backends.failures import PASSING_ERRORS, Failure
 from mrknn.mapreduce import map_partition, merge
 from mrknn.mapreduce.neighbors import check_coverage
 from mrknn.search import Method, Workers
-from mrknn.sources import IndexedBlock
 
 # The key under which a failure passes through the shuffle.
 FAILED = -1
 INSTALL = "Install mrknn=={} on every executor, or set PYSPARK_PYTHON to a Python that has it."
 
-Pairs = Iterator[tuple[int, Any]]
+Pairs = Iterable[tuple[int, Any]]
 
 
 class Guard(NamedTuple):
@@ -80,7 +79,7 @@ def index_partition(_: int, pairs: Pairs, source: Broadcast[Any]) -> Pairs:
 
 def search(number: int, pairs: Pairs, query_blocks: Broadcast[Any], k: int) -> Pairs:
     """Map: yield a piece's record for each query block."""
-    blocks: Iterator[IndexedBlock] = (block for _, block in pairs)
+    blocks = (block for _, block in pairs)
     with _workers() as workers:
         yield from enumerate(map_partition(number, blocks, query_blocks.value, k, workers))
 
