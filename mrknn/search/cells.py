@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import CACHE_LINE, aligned, frozen, inlined, kernel
+from mrknn.search.compiling import aligned, frozen, inlined, kernel
 from mrknn.search.quantising import base_of, quantise, rounding_of
 from mrknn.search.routing import Nodes
 from mrknn.search.simd import (
     LANES,
-    convert,
+    PREFETCH_BYTES,
     copies,
     load,
-    load_first,
+    load_padded,
     maximum,
     minimum,
-    prefetch,
+    prefetch_row,
     store,
 )
 from mrknn.search.splitting import Tree, join_boxes
@@ -28,7 +28,6 @@ from mrknn.search.workers import Workers
 CELL = np.dtype([("unit", "f8"), ("radius", "f8"), ("error", "f8"), ("first_panel", "i8")])
 # A centre is the median of three means of this many rows, which one outlier cannot drag away.
 CENTRE_SAMPLE = 8
-PREFETCH_BYTES = 2048
 PACK_VALUE_NS = 0.5
 MOST_TASK_VALUES = 2**24
 
@@ -47,23 +46,6 @@ class Cells(NamedTuple):
 
 
 @inlined
-def prefetch_row(rows: NDArray[Any], row: int) -> None:
-    """Start to load a row, or the head of a long one."""
-    width = rows.shape[1]
-    for offset in range(
-        0, min(width, PREFETCH_BYTES // rows.itemsize), CACHE_LINE // rows.itemsize
-    ):
-        prefetch(rows, row * width + offset)
-    prefetch(rows, row * width + width - 1)
-
-
-@inlined
-def _values(points: NDArray[Any], row: int, first: int) -> Any:
-    width = points.shape[1]
-    return convert(load_first(points, row * width + first, width - first), np.float64)
-
-
-@inlined
 def _find_box(points: NDArray[Any], members: NDArray[np.int32], box: NDArray[np.float64]) -> None:
     width = box.shape[1]
     ahead = max(PREFETCH_BYTES // (points.shape[1] * points.itemsize), 1)
@@ -72,7 +54,7 @@ def _find_box(points: NDArray[Any], members: NDArray[np.int32], box: NDArray[np.
     for member in range(len(members)):
         prefetch_row(points, members[min(member + ahead, len(members) - 1)])
         for first in range(0, width, LANES):
-            values = _values(points, members[member], first)
+            values = load_padded(points, members[member], first)
             store(box, first, minimum(values, load(box, first)))
             store(box, width + first, maximum(values, load(box, width + first)))
 
@@ -83,9 +65,9 @@ def _find_centre(points: NDArray[Any], members: NDArray[np.int32], centre: NDArr
     for first in range(0, len(centre), LANES):
         a = b = c = copies(0.0)
         for draw in range(CENTRE_SAMPLE):
-            a = a + _values(points, members[int(step * (3 * draw))], first)
-            b = b + _values(points, members[int(step * (3 * draw + 1))], first)
-            c = c + _values(points, members[int(step * (3 * draw + 2))], first)
+            a = a + load_padded(points, members[int(step * (3 * draw))], first)
+            b = b + load_padded(points, members[int(step * (3 * draw + 1))], first)
+            c = c + load_padded(points, members[int(step * (3 * draw + 2))], first)
         median = maximum(minimum(a, b), minimum(maximum(a, b), c))
         store(centre, first, median * (1 / CENTRE_SAMPLE))
 

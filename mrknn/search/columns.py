@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from mrknn.search.compiling import aligned, frozen, inlined, kernel
 from mrknn.search.distances import accumulate, is_ranked, limit
 from mrknn.search.shortlist import Shortlists, add, review
-from mrknn.search.simd import LANES, convert, copies, first_lanes, load, not_above, prefetch
+from mrknn.search.simd import LANES, convert, copies, first_lanes, load, not_above, prefetch_row
 from mrknn.search.workers import Workers
 
 # A whole number of vectors on every CPU.
 BLOCK_SHIFT = 4
 BLOCK_ROWS = 1 << BLOCK_SHIFT
 PACK_VALUE_NS = 2.0
-PREFETCH_ROWS = 16
+PREFETCH_ROWS = 32
 
 
 class Columns(NamedTuple):
@@ -62,8 +62,8 @@ def _pack(
     for block in range(len(values)):
         for member in range(BLOCK_ROWS):
             position = min(block * BLOCK_ROWS + member, len(order) - 1)
-            prefetch(rows, order[min(position + PREFETCH_ROWS, len(order) - 1)] * rows.shape[1])
-            row = rows[order[position]]
+            prefetch_row(rows, order[min(position + PREFETCH_ROWS, len(order) - 1)])
+            row = rows[np.uint32(order[np.uint64(position)])]
             for feature in range(len(row)):
                 values[block, feature, member] = row[feature]
 

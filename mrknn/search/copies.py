@@ -1,4 +1,8 @@
-"""Find the rows that are copies of one another, bit for bit."""
+"""Find the rows that are copies of one another, bit for bit.
+
+Rows are chained by their hashes, and then each link is checked. A clash of hashes only breaks a
+chain in pieces, so the rows of a chain are always equal.
+"""
 
 import math
 from functools import cache
@@ -7,78 +11,101 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import frozen, inlined, kernel
-from mrknn.search.simd import prefetch
+from mrknn.search.compiling import frozen, kernel
+from mrknn.search.simd import prefetch, prefetch_row
 from mrknn.search.values import as_floats
-from mrknn.search.workers import Workers, even_slices
+from mrknn.search.workers import Workers
 
 END = -1
 # A sample of 8 * sqrt(n) rows holds about 32 repeats for each copy that a typical row has.
 SAMPLE_FACTOR = 8
 MANY_REPEATS = 40
-# Rows are hashed this far ahead of their turn, while their place in the table is fetched.
-AHEAD = 16
-ROW_NS = 5
+PREFETCH_ROWS = 16
+BATCH_ROWS = 128
+ROW_NS = 2
 WORD_NS = 0.2
+# Each thread that links reads every hash, so more of them would gain little.
+MOST_SHARES = 8
+HALF = np.uint64(32)
 
 
 class Chains(NamedTuple):
-    """The first of each distinct row, ascending, and for every row its next copy, or `END`."""
+    """The first row of each chain, ascending, and for every row its next copy, or `END`."""
 
     firsts: NDArray[np.int32]
     following: NDArray[np.int32]
 
 
-@inlined
-def _hash(words: NDArray[np.uint32], multipliers: NDArray[np.uint64]) -> int:
-    total = np.uint64(0)
-    for at in range(len(words)):
-        total += np.uint64(words[at]) * multipliers[at]
-    return np.int64((total ^ total >> np.uint64(32)) * multipliers[0] >> np.uint64(32))
-
-
-@inlined
-def _are_equal(words: NDArray[np.uint32], others: NDArray[np.uint32]) -> bool:
-    differences = 0
-    for at in range(len(words)):
-        differences |= words[at] ^ others[at]
-    return differences == 0
+@kernel
+def _hash(
+    words: NDArray[np.uint32], multipliers: NDArray[np.uint64], hashes: NDArray[np.uint32]
+) -> None:
+    for row in range(len(words)):
+        total = np.uint64(0)
+        for at in range(words.shape[1]):
+            total += np.uint64(words[row, at]) * multipliers[at]
+        hashes[row] = (total ^ total >> HALF) * multipliers[0] >> HALF
 
 
 @kernel
-def _join(
-    words: NDArray[np.uint32],
-    multipliers: NDArray[np.uint64],
-    ends: tuple[NDArray[np.int32], NDArray[np.int32]],
+def _link(
+    hashes: NDArray[np.uint32],
+    share: int,
+    n_shares: int,
+    table: NDArray[np.uint32],
+    batch: NDArray[np.uint32],
     following: NDArray[np.int32],
-    table: NDArray[np.int64],
-    hashes: NDArray[np.int64],
-) -> int:
-    """Join chains of equal rows, given by their first and last rows, in place; count those left.
+) -> None:
+    """Chain the rows whose hashes fall in a share. The zeroed `table` takes (hash, row + 1)."""
+    size = np.uint64(len(table))
+    for end in range(len(hashes), 0, -BATCH_ROWS):
+        count = np.uint64(0)
+        for back in range(min(end, BATCH_ROWS)):
+            row = batch[count] = np.uint64(end - 1 - back)
+            count += np.uint64((hashes[row] & 0xFF) * n_shares >> 8 == share)
+        for at in range(count):
+            prefetch(table, 2 * np.int64(hashes[batch[at]] * size >> HALF))
+        for at in range(count):
+            row = batch[at]
+            place = hashes[row] * size >> HALF
+            while (table[place, 1] != 0) & (table[place, 0] != hashes[row]):
+                place = (place + np.uint64(1)) % size
+            following[row] = np.int64(table[place, 1]) - 1
+            table[place, 0], table[place, 1] = hashes[row], row + 1
 
-    The zeroed `table` takes a hash and a chain's number plus one in each entry.
-    """
-    firsts, lasts = ends
-    n_chains = 0
-    for turn in range(len(firsts) + AHEAD):
-        code, chain = hashes[turn % AHEAD], turn - AHEAD
-        if turn < len(firsts):
-            hashes[turn % AHEAD] = _hash(words[firsts[turn]], multipliers)
-            prefetch(table, hashes[turn % AHEAD] * len(table) >> 32)
-        if chain < 0:
-            continue
-        first, last, place = firsts[chain], lasts[chain], code * len(table) >> 32
-        while table[place]:
-            known = (table[place] & 0xFFFFFFFF) - 1
-            if table[place] >> 32 == code >> 1 and _are_equal(words[first], words[firsts[known]]):
-                following[lasts[known]], lasts[known] = first, last
-                break
-            place = place + 1 if place + 1 < len(table) else 0
+
+@kernel
+def _check(
+    words: NDArray[np.uint32],
+    run: tuple[int, int],
+    following: NDArray[np.int32],
+    is_first: NDArray[np.bool_],
+) -> None:
+    for row in range(np.uint64(run[0]), np.uint64(run[1])):
+        prefetch_row(words, np.int64(following[min(np.int64(row) + PREFETCH_ROWS, run[1] - 1)]))
+        copy = np.uint64(following[row]) if following[row] != END else row
+        differences = np.uint32(copy == row)
+        for at in range(words.shape[1]):
+            differences = np.uint32(differences | words[row, at] ^ words[copy, at])
+        if differences:
+            following[row] = END
         else:
-            firsts[n_chains], lasts[n_chains] = first, last
-            n_chains += 1
-            table[place] = code >> 1 << 32 | n_chains
-    return n_chains
+            is_first[copy] = False
+
+
+@kernel
+def _number(chains: Chains, numbers: NDArray[np.int32]) -> None:
+    for number in range(len(chains.firsts)):
+        numbers[chains.firsts[number]] = number
+    for row in range(len(numbers)):
+        numbers[max(chains.following[row], row)] = numbers[row]
+
+
+def number_chains(chains: Chains) -> NDArray[np.int32]:
+    """Return which chain each row is in."""
+    numbers = np.empty(len(chains.following), np.int32)
+    _number(Chains(*map(frozen, chains)), numbers)
+    return numbers
 
 
 @cache
@@ -86,28 +113,34 @@ def _multipliers(n_words: int) -> NDArray[np.uint64]:
     return frozen(np.random.default_rng(0).integers(2**64, size=n_words, dtype=np.uint64) | 1)
 
 
+def _hashes(words: NDArray[np.uint32], runs: list[slice], workers: Workers) -> NDArray[np.uint32]:
+    multipliers, hashes = _multipliers(words.shape[1]), np.empty(len(words), np.uint32)
+    workers.map(lambda run: _hash(words[run], multipliers, hashes[run]), runs)
+    return hashes
+
+
 def find_copies(rows: NDArray[np.floating], workers: Workers) -> Chains:
-    """Chain up the copies among frozen rows. Each thread takes a run, and then runs are joined."""
+    """Chain up the copies among frozen rows."""
     words = rows.view(np.uint32)
-    multipliers, following = _multipliers(words.shape[1]), np.empty(len(rows), np.int32)
+    runs = workers.split(len(rows), ROW_NS + WORD_NS * words.shape[1])
+    hashes, following = _hashes(words, runs, workers), np.empty(len(rows), np.int32)
+    n_shares = 1 if len(runs) == 1 else min(workers.count, MOST_SHARES)
 
-    def join(ends: NDArray[np.int32]) -> NDArray[np.int32]:
-        table, hashes = np.zeros(ends.shape[1] * 3 // 2 + 1, np.int64), np.zeros(AHEAD, np.int64)
-        return ends[:, : _join(words, multipliers, (ends[0], ends[1]), following, table, hashes)]
+    def link(share: int) -> None:
+        n_rows = np.count_nonzero((hashes & 0xFF) * n_shares >> 8 == share)
+        table = np.zeros((n_rows * 3 // 2 + 1, 2), np.uint32)
+        _link(hashes, share, n_shares, table, np.empty(BATCH_ROWS, np.uint32), following)
 
-    def join_run(run: slice) -> NDArray[np.int32]:
-        following[run] = END
-        return join(np.tile(np.arange(run.start, run.stop, dtype=np.int32), (2, 1)))
-
-    n_tasks = len(workers.split(len(rows), ROW_NS + WORD_NS * words.shape[1]))
-    runs = even_slices(len(rows), 1 if n_tasks == 1 else workers.count)
-    parts = workers.map(join_run, runs)
-    ends = parts[0] if len(parts) == 1 else join(np.concatenate(parts, axis=1))
-    return Chains(frozen(ends[0].copy()), frozen(following))
+    workers.map(link, range(n_shares))
+    is_first = np.ones(len(rows), np.bool_)
+    workers.map(lambda run: _check(words, (run.start, run.stop), following, is_first), runs)
+    return Chains(frozen(np.flatnonzero(is_first).astype(np.int32)), frozen(following))
 
 
 def has_many_copies(rows: NDArray[Any]) -> bool:
     """Whether a sample shows enough copies to repay finding them all."""
-    n_drawn = min(SAMPLE_FACTOR * math.isqrt(len(rows)), len(rows))
-    drawn = np.random.default_rng(0).choice(len(rows), n_drawn, replace=False, shuffle=False)
-    return n_drawn - len(find_copies(as_floats(rows[drawn]), Workers()).firsts) >= MANY_REPEATS
+    drawn = np.random.default_rng(0).integers(len(rows), size=SAMPLE_FACTOR * math.isqrt(len(rows)))
+    drawn.sort()
+    words = as_floats(rows[drawn[np.diff(drawn, prepend=-1) > 0]]).view(np.uint32)
+    hashes = np.sort(_hashes(words, [slice(None)], Workers()))
+    return np.count_nonzero(hashes[1:] == hashes[:-1]) >= MANY_REPEATS

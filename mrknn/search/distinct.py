@@ -11,14 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import frozen, inlined, kernel
-from mrknn.search.copies import END, Chains, find_copies
+from mrknn.search.compiling import frozen, kernel
+from mrknn.search.copies import END, Chains, find_copies, number_chains
 from mrknn.search.index import Index
 from mrknn.search.nearest import Lists, precedes
+from mrknn.search.simd import prefetch
 from mrknn.search.values import as_floats, as_queries
 from mrknn.search.workers import Workers
 
-SLOT_NS = 3
+# Too few to be worth checking for repeats.
+FEW_QUERIES = 32
+# The cost of one neighbour.
+UNFOLD_NS = 10
+REPEAT_NS = 2
 
 
 @dataclass(frozen=True)
@@ -46,48 +51,30 @@ class _Subset:
         return self[:]
 
 
-@inlined
-def _unfold(found: Lists, number: int, rows: Chains, lists: Lists, query: int) -> None:
-    """Fill a query's list from that of its nearest distinct rows, which is used up."""
-    distances, heads = found.distances[number], found.rows[number]
-    for at in range(len(heads)):
-        heads[at] = rows.firsts[heads[at]]
-    front = 0
-    for slot in range(lists.rows.shape[1]):
-        distance = lists.distances[query, slot] = distances[front]
-        lists.rows[query, slot] = heads[front]
-        copy = np.int64(rows.following[heads[front]])
-        if copy == END:
-            front += 1
-            continue
-        # The next copy goes behind any rows at this distance that come before it.
-        at = front
-        while at + 1 < len(heads) and precedes(distances[at + 1], heads[at + 1], distance, copy):
-            heads[at] = heads[at + 1]
-            at += 1
-        heads[at] = copy
-
-
 @kernel
-def _expand(found: Lists, rows: Chains, queries: Chains, lists: Lists) -> None:
-    for number in range(len(queries.firsts)):
-        first = np.int64(queries.firsts[number])
-        _unfold(found, number, rows, lists, first)
-        query = queries.following[first]
-        while query != END:
-            for slot in range(lists.rows.shape[1]):
-                lists.distances[query, slot] = lists.distances[first, slot]
-                lists.rows[query, slot] = lists.rows[first, slot]
-            query = queries.following[query]
-
-
-@kernel
-def _number(rows: Chains, numbers: NDArray[np.int32]) -> None:
-    for number in range(len(rows.firsts)):
-        numbers[rows.firsts[number]] = number
-    for row in range(len(numbers)):
-        if rows.following[row] != END:
-            numbers[rows.following[row]] = numbers[row]
+def _unfold(found: Lists, chains: Chains, lists: Lists) -> None:
+    """Fill each query's list from that of its nearest distinct rows, which is used up."""
+    for query in range(len(found.rows)):
+        distances, heads = found.distances[query], found.rows[query]
+        for at in range(len(heads)):
+            heads[at] = chains.firsts[heads[at]]
+            prefetch(chains.following, heads[at])
+        front = 0
+        for slot in range(lists.rows.shape[1]):
+            distance = lists.distances[query, slot] = distances[front]
+            lists.rows[query, slot] = heads[front]
+            copy = np.int64(chains.following[heads[front]])
+            if copy == END:
+                front += 1
+                continue
+            # The next copy goes behind any rows at this distance that come before it.
+            at = front
+            while at + 1 < len(heads) and precedes(
+                distances[at + 1], heads[at + 1], distance, copy
+            ):
+                heads[at] = heads[at + 1]
+                at += 1
+            heads[at] = copy
 
 
 class DistinctIndex(Index):
@@ -100,23 +87,32 @@ class DistinctIndex(Index):
         self.inner = build(_Subset(rows, self._chains.firsts))
 
     def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
+        if len(queries) < FEW_QUERIES:
+            return self._search_each(queries, k, workers)
         queries = as_queries(queries)
-        firsts, following = find_copies(queries, workers)
-        distinct = queries if len(firsts) == len(queries) else queries.take(firsts, axis=0)
-        found = self.inner.search(distinct, min(k, self.inner.n_rows), workers)
-        lists, rows = Lists.allocate(len(queries), k), Chains(*map(frozen, self._chains))
+        repeats = find_copies(queries, workers)
+        found = self._search_each(queries.take(repeats.firsts, axis=0), k, workers)
+        numbers, lists = number_chains(repeats), Lists.allocate(len(queries), k)
+
+        def repeat(block: slice) -> None:
+            for source, target in zip(found, lists.of(block), strict=True):
+                source.take(numbers[block], axis=0, out=target, mode="clip")
+
+        workers.map(repeat, workers.split(len(queries), k * REPEAT_NS))
+        return lists
+
+    def _search_each(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
+        found = self.inner.search(queries, min(k, self.inner.n_rows), workers)
+        lists, chains = Lists.allocate(len(queries), k), Chains(*map(frozen, self._chains))
         workers.map(
-            lambda block: _expand(found.of(block), rows, Chains(firsts[block], following), lists),
-            workers.split(len(firsts), len(queries) / len(firsts) * k * SLOT_NS),
+            lambda block: _unfold(found.of(block), chains, lists.of(block)),
+            workers.split(len(queries), k * UNFOLD_NS),
         )
         return lists
 
     @cached_property
     def _numbers(self) -> NDArray[np.int32]:
-        """Which distinct row each row is."""
-        numbers = np.empty(self.n_rows, np.int32)
-        _number(Chains(*map(frozen, self._chains)), numbers)
-        return numbers
+        return number_chains(self._chains)
 
     def rows(self, start: int, stop: int) -> NDArray[Any]:
         numbers = self._numbers[start:stop]

@@ -5,12 +5,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.cells import Cells, prefetch_row
+from mrknn.search.cells import Cells
 from mrknn.search.compiling import aligned, inlined
 from mrknn.search.distances import chord
 from mrknn.search.quantising import distance_range, quantise, threshold
 from mrknn.search.shortlist import Shortlists, add, bound_kth, review, tighten
-from mrknn.search.simd import LANES, copies, first_lanes, lane_max, load, not_above, store
+from mrknn.search.simd import (
+    LANES,
+    copies,
+    first_lanes,
+    lane_max,
+    load,
+    not_above,
+    prefetch_row,
+    store,
+)
 from mrknn.search.tile import (
     CODE_LIMIT,
     PANEL_ROWS,

@@ -25,26 +25,39 @@ NODE = np.dtype(
 )
 Nodes: TypeAlias = NDArray[Any]
 
-# Points descend this many at a time, so that their chains of loads overlap.
-ABREAST = 16
+# Points descend a level at a time in batches, so that their chains of loads overlap.
+BATCH_BYTES = 32768
+MOST_BATCH_POINTS = 512
+FEWEST_BATCH_POINTS = 64
 ROUTE_NS = 12
 
 
 @kernel
-def _route(points: NDArray[Any], nodes: Nodes, homes: NDArray[np.uint32]) -> None:
-    for first in range(0, len(points), ABREAST):
-        group = range(np.uint64(first), np.uint64(min(first + ABREAST, len(points))))
-        for point in group:
-            homes[point] = 0
-        moving = True
-        while moving:
-            moving = False
-            for point in group:
+def _descend(
+    points: NDArray[Any], nodes: Nodes, homes: NDArray[np.uint32], batch: NDArray[np.uint32]
+) -> None:
+    for first in range(0, len(points), len(batch)):
+        n_moving = np.uint64(min(len(batch), len(points) - first))
+        for at in range(n_moving):
+            batch[at] = first + np.int64(at)
+            homes[batch[at]] = 0
+        while n_moving and nodes[0].child:
+            n_left = np.uint64(0)
+            for at in range(n_moving):
+                point = batch[n_left] = batch[at]
                 node = nodes[homes[point]]
-                below = points[point, node.feature] < node.plane
-                # At a leaf this gives 0 or 1, and only the root's children are that low.
-                homes[point] = max(homes[point], (node.child + 1 - below) * (node.child != 0))
-                moving |= node.child != 0
+                home = np.uint32(node.child + 1 - (points[point, node.feature] < node.plane))
+                homes[point] = home
+                n_left += np.uint64(nodes[home].child != 0)
+            n_moving = n_left
+
+
+def _route(points: NDArray[Any], nodes: Nodes, homes: NDArray[np.uint32]) -> None:
+    size = min(
+        max(BATCH_BYTES // (points.shape[1] * points.itemsize), FEWEST_BATCH_POINTS),
+        MOST_BATCH_POINTS,
+    )
+    _descend(points, nodes, homes, np.empty(size, np.uint32))
 
 
 @kernel

@@ -21,7 +21,17 @@ from mrknn.search.metrics import Metric
 from mrknn.search.nearest import Lists
 from mrknn.search.routing import sort_by_leaf
 from mrknn.search.shortlist import Shortlists, begin, conclude, room_for
-from mrknn.search.simd import LANES, copies, lane_sum, load, maximum, minimum
+from mrknn.search.simd import (
+    LANES,
+    copies,
+    lane_sum,
+    load,
+    load_padded,
+    maximum,
+    minimum,
+    prefetch_row,
+    store,
+)
 from mrknn.search.splitting import MAX_DEPTH, grow_tree
 from mrknn.search.values import as_queries, own_rows
 from mrknn.search.workers import Workers
@@ -32,6 +42,7 @@ WIDE_CELL_ROWS = 4096
 WIDE_FEATURES = 96
 # What a block of queries may keep in cache.
 BLOCK_BYTES = 4 * 2**20
+PREFETCH_QUERIES = 8
 PAIR_NS = 0.03
 VALUE_NS = 0.003
 
@@ -93,10 +104,20 @@ def _visit(
 
 
 @kernel
-def _scan(cells: Cells, walk: _Walk, probes: Probes, shortlists: Shortlists, judge: Judge) -> None:
+def _scan(
+    cells: Cells,
+    points: NDArray[Any],
+    walk: _Walk,
+    probes: Probes,
+    shortlists: Shortlists,
+    judge: Judge,
+) -> None:
     nodes, homes, n_queries = cells.nodes, walk.homes, len(walk.homes)
     for query in range(n_queries):
         begin(shortlists, query, walk.numbers[query])
+        prefetch_row(points, walk.numbers[min(query + PREFETCH_QUERIES, n_queries - 1)])
+        for feature in range(0, walk.points.shape[1], LANES):
+            store(walk.points[query], feature, load_padded(points, walk.numbers[query], feature))
     # The queries from `first` to `last` have searched all of the node `done`.
     last = 0
     while last < n_queries:
@@ -144,22 +165,15 @@ class ScanIndex(Index):
 
         def scan(block: slice, run: slice, lists: Lists) -> None:
             numbers = order[block]
-            padded = aligned((len(numbers), width), np.float64)
-            padded[:, : points.shape[1]], padded[:, points.shape[1] :] = points[numbers], 0
             active = np.empty((MAX_DEPTH + 2, len(numbers)), np.int32)
             n_active, stack = np.empty((2, MAX_DEPTH + 2), np.int64)
+            padded = aligned((len(numbers), width), np.float64)
+            rows = run.start, run.stop
             _scan(
                 cells,
+                points,
                 _Walk(
-                    numbers,
-                    padded,
-                    homes[numbers],
-                    active,
-                    n_active,
-                    stack,
-                    run.start,
-                    run.stop,
-                    workers.stop,
+                    numbers, padded, homes[numbers], active, n_active, stack, *rows, workers.stop
                 ),
                 Probes.empty(len(numbers), width),
                 Shortlists.empty(len(numbers), queries, lists, margin),

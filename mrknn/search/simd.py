@@ -9,13 +9,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
-from mrknn.search.compiling import inlined
+from mrknn.search.compiling import CACHE_LINE, inlined
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 INT32 = ir.IntType(32)
@@ -28,6 +30,8 @@ def cpu_has(feature: str) -> bool:
 
 # One register of float32, or two of float64.
 LANES = 16 if cpu_has("avx512f") else 8
+# Past this much of a row, the hardware has seen the pattern and fetches the rest.
+PREFETCH_BYTES = 2048
 
 
 class Vector(types.Type):
@@ -332,3 +336,21 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
         call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
 
     return types.void(array, types.intp), emit
+
+
+@inlined
+def prefetch_row(rows: NDArray[Any], row: int) -> None:
+    """Start to load a row, or the head of a long one."""
+    width = rows.shape[1]
+    for offset in range(
+        0, min(width, PREFETCH_BYTES // rows.itemsize), CACHE_LINE // rows.itemsize
+    ):
+        prefetch(rows, row * width + offset)
+    prefetch(rows, row * width + width - 1)
+
+
+@inlined
+def load_padded(rows: NDArray[Any], row: int, first: int) -> Any:
+    """Return a row's values from `first` on as float64, with zeros past its end."""
+    width = rows.shape[1]
+    return convert(load_first(rows, row * width + first, width - first), np.float64)
