@@ -5,6 +5,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from mrknn.search.copies import has_many_copies
+from mrknn.search.dimension import estimate_dimension
 from mrknn.search.distinct import DistinctIndex
 from mrknn.search.embedding import EMBEDDED_METRICS
 from mrknn.search.index import Index
@@ -17,29 +18,38 @@ from mrknn.search.workers import Workers
 
 TREE_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
 # Up to this many rows, no index repays the cost of building or entering it.
-FEW_ROWS = 256
-# The widest rows for which the tree beats the scan, and the sweep.
-TREE_OVER_SCAN = 6
-TREE_OVER_SWEEP = 12
+FEW_ROWS = 512
+# The tree beats the scan, and the sweep, up to a local dimension and a number of features.
+TREE_OVER_SCAN = 5, 16
+TREE_OVER_SWEEP = 10, 64
+# Above this local dimension boxes prune little, so the scan's cells are large: each costs time to
+# enter.
+PRUNING_DIMENSION = 9
+SMALL_CELL_ROWS = 1024
+LARGE_CELL_ROWS = 8192
 
 
 def build_dense(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
-    """Return an index over dense rows."""
+    """Return an index over dense rows. "brute" rules the tree out; a tree's name asks for it."""
     if len(rows) > FEW_ROWS and has_many_copies(rows):
         return DistinctIndex(rows, lambda kept: _build(kept, metric, algorithm, workers), workers)
     return _build(rows, metric, algorithm, workers)
 
 
-def _build(rows: Any, metric: Metric, algorithm: str, workers: Workers) -> Index:
-    """Return an index over dense rows. "brute" rules the tree out; a tree's name asks for it."""
+def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
     n_rows, n_features = rows.shape
+    if n_rows <= FEW_ROWS and algorithm == "auto":
+        return SweepIndex(rows, metric, workers)
     can_scan = metric.name in EMBEDDED_METRICS and n_features <= MOST_FEATURES
-    if algorithm == "auto":
-        if n_rows <= FEW_ROWS:
-            return SweepIndex(rows, metric, workers)
-        wants_tree = n_features <= (TREE_OVER_SCAN if can_scan else TREE_OVER_SWEEP)
-    else:
-        wants_tree = algorithm != "brute"
-    if wants_tree and metric.name in TREE_METRICS:
+    most_dimensions, most_features = TREE_OVER_SCAN if can_scan else TREE_OVER_SWEEP
+    is_plain = n_features <= most_dimensions or n_rows <= FEW_ROWS
+    dimension = n_features if is_plain else estimate_dimension(rows)
+    suits_tree = dimension <= most_dimensions and n_features <= most_features
+    if metric.name in TREE_METRICS and (
+        suits_tree if algorithm == "auto" else algorithm != "brute"
+    ):
         return TreeIndex(rows, metric, workers)
-    return (ScanIndex if can_scan else SweepIndex)(rows, metric, workers)
+    if not can_scan:
+        return SweepIndex(rows, metric, workers)
+    cell_rows = LARGE_CELL_ROWS if dimension > PRUNING_DIMENSION else SMALL_CELL_ROWS
+    return ScanIndex(rows, metric, workers, cell_rows)

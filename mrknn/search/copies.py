@@ -57,7 +57,7 @@ def _link(
     following: NDArray[np.int32],
 ) -> None:
     """Chain the rows whose hashes fall in a share. The zeroed `table` takes (hash, row + 1)."""
-    size = np.uint64(len(table))
+    size, n_free = np.uint64(len(table)), len(table) - 1
     for end in range(len(hashes), 0, -BATCH_ROWS):
         count = np.uint64(0)
         for back in range(min(end, BATCH_ROWS)):
@@ -71,7 +71,10 @@ def _link(
             while (table[place, 1] != 0) & (table[place, 0] != hashes[row]):
                 place = (place + np.uint64(1)) % size
             following[row] = np.int64(table[place, 1]) - 1
-            table[place, 0], table[place, 1] = hashes[row], row + 1
+            # Should a share hold far more than its part, some rows are simply left unchained.
+            if table[place, 1] or n_free:
+                n_free -= table[place, 1] == 0
+                table[place, 0], table[place, 1] = hashes[row], row + 1
 
 
 @kernel
@@ -104,7 +107,7 @@ def _number(chains: Chains, numbers: NDArray[np.int32]) -> None:
 def number_chains(chains: Chains) -> NDArray[np.int32]:
     """Return which chain each row is in."""
     numbers = np.empty(len(chains.following), np.int32)
-    _number(Chains(*map(frozen, chains)), numbers)
+    _number(chains, numbers)
     return numbers
 
 
@@ -127,8 +130,7 @@ def find_copies(rows: NDArray[np.floating], workers: Workers) -> Chains:
     n_shares = 1 if len(runs) == 1 else min(workers.count, MOST_SHARES)
 
     def link(share: int) -> None:
-        n_rows = np.count_nonzero((hashes & 0xFF) * n_shares >> 8 == share)
-        table = np.zeros((n_rows * 3 // 2 + 1, 2), np.uint32)
+        table = np.zeros((len(rows) * 3 // 2 // n_shares + 1, 2), np.uint32)
         _link(hashes, share, n_shares, table, np.empty(BATCH_ROWS, np.uint32), following)
 
     workers.map(link, range(n_shares))

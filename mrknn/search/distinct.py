@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import frozen, kernel
+from mrknn.search.compiling import kernel
 from mrknn.search.copies import END, Chains, find_copies, number_chains
 from mrknn.search.index import Index
 from mrknn.search.nearest import Lists, precedes
@@ -103,9 +103,9 @@ class DistinctIndex(Index):
 
     def _search_each(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
         found = self.inner.search(queries, min(k, self.inner.n_rows), workers)
-        lists, chains = Lists.allocate(len(queries), k), Chains(*map(frozen, self._chains))
+        lists = Lists.allocate(len(queries), k)
         workers.map(
-            lambda block: _unfold(found.of(block), chains, lists.of(block)),
+            lambda block: _unfold(found.of(block), self._chains, lists.of(block)),
             workers.split(len(queries), k * UNFOLD_NS),
         )
         return lists

@@ -33,13 +33,10 @@ from mrknn.search.simd import (
     store,
 )
 from mrknn.search.splitting import MAX_DEPTH, grow_tree
+from mrknn.search.tile import LAYOUT
 from mrknn.search.values import as_queries, own_rows
 from mrknn.search.workers import Workers
 
-# Boxes prune less as features grow, while entering a cell costs more, so wider rows get larger cells.
-CELL_ROWS = 1024
-WIDE_CELL_ROWS = 4096
-WIDE_FEATURES = 96
 # What a block of queries may keep in cache.
 BLOCK_BYTES = 4 * 2**20
 PREFETCH_QUERIES = 8
@@ -148,14 +145,23 @@ def _scan(
 class ScanIndex(Index):
     """Rows in their own order, and cells of their quantised points."""
 
-    def __init__(self, rows: NDArray[Any], metric: Metric, workers: Workers) -> None:
+    def __init__(
+        self, rows: NDArray[Any], metric: Metric, workers: Workers, cell_rows: int = 1024
+    ) -> None:
         self._rows = own_rows(rows, workers)
-        self.n_rows, n_features = rows.shape
-        self._metric = metric
-        points = embed(metric.name, self._rows, workers, are_queries=False)
-        cell_rows = CELL_ROWS if n_features < WIDE_FEATURES else WIDE_CELL_ROWS
-        tree = grow_tree(points, cell_rows * 3 // 2, cell_rows, workers)
-        self._cells = build_cells(points, tree, workers)
+        self.n_rows, self._metric, self._cell_rows = len(rows), metric, cell_rows
+        self._quantise(workers)
+
+    def _quantise(self, workers: Workers) -> None:
+        points = embed(self._metric.name, self._rows, workers, are_queries=False)
+        tree = grow_tree(points, self._cell_rows * 3 // 2, self._cell_rows, workers)
+        self._cells, self._layout = build_cells(points, tree, workers), LAYOUT
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._layout != LAYOUT:
+            with Workers() as alone:
+                self._quantise(alone)
 
     def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
         queries, cells = as_queries(queries), self._cells

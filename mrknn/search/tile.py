@@ -40,6 +40,8 @@ PANEL_ROWS = PANEL_VECTORS * LANES
 TILE_QUERIES = 6 if _WIDE else 4
 # For the queries left over: just enough sums to keep the multipliers busy.
 SMALL_TILE_QUERIES = 2
+# Panels that were packed on another kind of CPU differ in these.
+LAYOUT = LANES, CODE_LIMIT
 
 
 class Panels(NamedTuple):

@@ -40,7 +40,7 @@ from mrknn.search.splitting import MAX_DEPTH, grow_tree, join_boxes
 from mrknn.search.values import as_floats, as_queries, check_values
 from mrknn.search.workers import Workers
 
-LEAF_ROWS = 64
+LEAF_ROWS = 96
 # A bucket's rows stay in the second-level cache while it is grown.
 BUCKET_ROWS = 4096
 BOX_VALUE_NS = 0.5

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Self, TypeVar
 
@@ -18,13 +18,19 @@ SHORTEST_TASK_NS = 250_000
 TASKS_PER_THREAD = 12
 
 
+@cache
+def _count_cores(affinity: int) -> int:
+    """Ask joblib, which reads a container's quota from files, once for each size of CPU set."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
 def count_workers(n_jobs: int | None) -> int:
     """Return how many workers `n_jobs` means: None is every core that the process may use."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    from joblib import cpu_count
-
-    cores = cpu_count()
+    cores = _count_cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
     if n_jobs is not None:
         return max(cores + 1 + n_jobs, 1)
     # joblib tells each of its workers its share of the cores through this variable.

@@ -1,0 +1,31 @@
+"""Estimate in how many directions rows really vary, which says how well boxes will prune."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+SAMPLE_ROWS = 1024
+SAMPLE_FEATURES = 64
+PROBES = 32
+NEIGHBORS = 8
+
+
+def estimate_dimension(rows: NDArray[Any]) -> float:
+    """Return the local dimension of at least a few hundred unchecked rows; NaN if they are bad.
+
+    In d dimensions the number of rows within a radius grows as its d-th power, so d is one over
+    the mean log ratio of a point's distance to its last neighbour and to each nearer one.
+    """
+    n_rows, n_features = rows.shape
+    drawn = np.random.default_rng(0).choice(n_rows, min(SAMPLE_ROWS, n_rows // 8), replace=False)
+    sample = rows[drawn][:, :: -(-n_features // SAMPLE_FEATURES)].T.astype(np.float64, order="C")
+    with np.errstate(all="ignore"):
+        sample -= sample[:, :1].copy()
+        lengths = np.einsum("fr,fr->r", sample, sample)
+        # Not BLAS: its threads would spin on while ours need the cores.
+        squares = lengths - 2 * np.einsum("fp,fr->pr", sample[:, :PROBES], sample)
+        squares += lengths[:PROBES, None]
+        squares[squares <= 1e-12 * lengths] = np.inf
+        nearest = np.partition(squares, NEIGHBORS - 1)[:, :NEIGHBORS]
+        return float(2 / np.log(nearest[:, -1:] / nearest[:, :-1]).mean())
