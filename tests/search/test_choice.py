@@ -1,0 +1,54 @@
+"""The automatic choice follows the kind of data."""
+
+import numpy as np
+import pytest
+
+from mrknn.search import Method, Metric, Workers, copies
+from mrknn.search.dimension import estimate_dimension
+from mrknn.search.distinct import DistinctIndex
+from mrknn.search.scan import ScanIndex
+from mrknn.search.sweep import SweepIndex
+from mrknn.search.tree import TreeIndex
+from tests import reference
+from tests.search.data import draw
+from tests.search.test_indexes import assert_same, distinct_index, search
+
+
+def flat(n_rows, n_dimensions, n_features):
+    rng = np.random.default_rng(0)
+    basis = np.linalg.qr(rng.normal(size=(n_features, n_dimensions)))[0]
+    return 1e6 + rng.normal(size=(n_rows, n_dimensions)) @ basis.T
+
+
+@pytest.mark.parametrize("n_dimensions", [1, 3, 8])
+def test_the_dimension_is_that_of_the_rows_not_of_their_space(n_dimensions):
+    assert estimate_dimension(flat(10_000, n_dimensions, 30)) == pytest.approx(
+        n_dimensions, rel=0.3
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "metric", "expected"),
+    [
+        (flat(100, 12, 12), "euclidean", SweepIndex),
+        (flat(10_000, 2, 12), "euclidean", TreeIndex),
+        (flat(10_000, 12, 12), "euclidean", ScanIndex),
+        (flat(10_000, 2, 12), "cosine", ScanIndex),
+        (flat(10_000, 30, 30), "manhattan", SweepIndex),
+        (np.tile(flat(2000, 2, 2), (5, 1)), "euclidean", DistinctIndex),
+    ],
+)
+def test_choice(rows, metric, expected):
+    with Workers() as workers:
+        assert type(Method(Metric(metric)).build(rows, workers)) is expected
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+@pytest.mark.parametrize("mask", [0, 3, 0xFFFFFF00])
+def test_hashes_that_clash_change_no_result(mask, n_jobs, monkeypatch):
+    hashes = copies._hashes
+    monkeypatch.setattr(copies, "_hashes", lambda *arguments: hashes(*arguments) & np.uint32(mask))
+    monkeypatch.setattr("mrknn.search.workers.SHORTEST_TASK_NS", 100)
+    rows, queries = draw("grid", 0, 3000, 7, n_queries=100)
+    found = search(distinct_index, rows, queries, 12, n_jobs=n_jobs)
+    assert_same(found, reference.neighbors(rows, queries, 12))
