@@ -157,18 +157,21 @@ class Electorate:
     class_weights: NDArray[np.float64] | str | None = None
 
     @cached_property
-    def _sizes(self) -> NDArray[np.int64]:
-        assert self.codes is not None
-        return np.bincount(self.codes, minlength=self.n_classes)
+    def _codes(self) -> Codes:
+        return _NO_CODES if self.codes is None else frozen(self.codes)
 
-    def _factors(self, n_left_out: int) -> NDArray[np.float64]:
-        """Return each class's weight, and below it its weight when the left-out row is its own."""
+    @cached_property
+    def _factors(self) -> list[NDArray[np.float64]]:
+        """The `class_weights` of `_Ballots`: for new queries, and for a row that is left out."""
+        factors = np.empty((2, 2, self.n_classes))
         if isinstance(self.class_weights, str):
-            sizes = np.maximum([self._sizes, self._sizes - n_left_out], 1)
-            return (self._sizes.sum() - n_left_out) / (self.n_classes * sizes)
-        factors = np.empty((2, self.n_classes))
-        factors[:] = 1 if self.class_weights is None else self.class_weights
-        return factors
+            sizes = np.bincount(self._codes, minlength=self.n_classes)
+            for n_left_out in 0, 1:
+                remaining = np.maximum([sizes, sizes - n_left_out], 1)
+                factors[n_left_out] = (sizes.sum() - n_left_out) / (self.n_classes * remaining)
+        else:
+            factors[:] = 1 if self.class_weights is None else self.class_weights
+        return list(factors)
 
     def vote(
         self,
@@ -187,9 +190,9 @@ class Electorate:
         """
         shape = len(ids), ids.shape[1] - first_k + 1
         votes = Votes(np.empty(shape, np.int32), np.empty((*shape, self.n_classes * shares)))
-        ids, codes = frozen(ids), _NO_CODES if self.codes is None else frozen(self.codes)
+        ids, codes = frozen(ids), self._codes
         own_codes = codes[:0] if left_out is None else frozen(codes[left_out])
-        factors = self._factors(left_out is not None)
+        factors = self._factors[left_out is not None]
 
         def count(span: Span, block: slice) -> bool:
             totals, counts = np.zeros(self.n_classes), np.zeros(self.n_classes, np.int64)
