@@ -63,7 +63,7 @@ class Tile(NamedTuple):
     peaks: NDArray[np.float32]  # (TILE_QUERIES, LANES): the highest score in each lane
 
 
-def _add_quads(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
+def add_quads(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
     """Emit `sums` plus, in each 32-bit lane, four unsigned bytes times four signed ones."""
     bits = 32 * LANES
     if _HAS_VNNI:
@@ -129,7 +129,7 @@ def _emit_dots(
             )
             codes = spread(builder, codes, LANES)
             for total, row in zip(sums[query], rows, strict=True):
-                builder.store(_add_quads(builder, builder.load(total), row, codes), total)
+                builder.store(add_quads(builder, builder.load(total), row, codes), total)
     return [[builder.load(total) for total in totals] for totals in sums]
 
 
