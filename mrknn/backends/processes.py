@@ -29,7 +29,6 @@ from mrknn.sources import ArraySource, IndexedBlock, Source
 TASKS_PER_WORKER = 4
 # With fewer queries than this, threads do better: they can share out the rows of one index.
 FEW_QUERIES = 16
-
 # A call is small up to this many queries x bytes of rows, which is some milliseconds of search.
 SMALL_BYTES = 10**9
 # The same for queries x rows, when each pair is a call to a Python function.

@@ -43,7 +43,7 @@ class Staged(Generic[Value]):
 class StagingBackend(Backend):
     """A backend that stages each source once, and removes it when either of them goes.
 
-    Public attributes are parameters. They alone are copied, pickled and shown.
+    Its public attributes are its parameters. They alone are copied, pickled and shown.
     """
 
     def __init__(self) -> None:

@@ -6,6 +6,7 @@
 | `jobs` | The mappers, combiner and reducer, which run in the tasks |
 | `launcher` | The script that starts a task, or says why the node cannot |
 | `records` | The lines that pass between them |
+| `runner` | What the backend asks of any runner |
 | `inline`, `local`, `streaming` | mrjob's runners, adapted for use inside a library |
 | `client` | The `hadoop` command |
 

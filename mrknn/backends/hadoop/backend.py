@@ -135,15 +135,10 @@ class MRJobBackend(StagingBackend):
     def run(self, job: Job) -> Neighbors:
         source = job.source
         with self._staging(source, partial(self._write_input, self._pieces(source))) as staged:
-            shuffle = Shuffle.plan(
-                job, staged.n_mappers, int((self.jobconf or {}).get(REDUCERS, 0))
-            )
-            files: dict[str, Any] = {
-                "search": Search(
-                    source.method, job.k, staged.n_records, source.n_rows, self.block_bytes
-                ),
-                "queries": shuffle.query_blocks,
-            }
+            n_reducers = int((self.jobconf or {}).get(REDUCERS, 0))
+            shuffle = Shuffle.plan(job, staged.n_mappers, n_reducers)
+            search = Search(source.method, job.k, staged.n_records, source.n_rows, self.block_bytes)
+            files: dict[str, Any] = {"search": search, "queries": shuffle.query_blocks}
             if source.portable:
                 files["source"] = source
             options = self._job_options(job.n_jobs)
@@ -162,13 +157,10 @@ class MRJobBackend(StagingBackend):
         return [result for _, result in results]
 
     def _pieces(self, source: Source) -> Iterable[Iterable[object]]:
-        piece_bytes = max(self.piece_bytes, source_bytes(source) // MANY_PIECES)
+        """Yield the records of each partition's file. A portable one needs only its number."""
+        size = min(max(self.piece_bytes, source_bytes(source) // MANY_PIECES), LARGEST_PIECE_BYTES)
         for partition in range(source.n_partitions):
-            yield (
-                [None]
-                if source.portable
-                else cut_pieces(source, partition, min(piece_bytes, LARGEST_PIECE_BYTES))
-            )
+            yield [None] if source.portable else cut_pieces(source, partition, size)
 
     def _write_input(self, files: Iterable[Iterable[object]], steps: ExitStack) -> Input:
         """Stage files of records. Each file gets a map task, or more if Hadoop splits it."""

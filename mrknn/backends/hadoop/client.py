@@ -1,4 +1,4 @@
-"""The `hadoop` command. Each call starts a JVM, which takes about a second, so calls are few."""
+"""The `hadoop` command. Each call starts a JVM, which is slow, so calls are few."""
 
 import os
 import posixpath

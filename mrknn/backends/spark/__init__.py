@@ -1,1 +1,1 @@
-"""Native PySpark: `backend` drives jobs on a `session`, and executors run `tasks`."""
+"""Native PySpark: `backend` runs the RDDs of `jobs` on a `session`, and executors run `tasks`."""

@@ -108,7 +108,7 @@ def search(indexes: RDD[Any], job: Job) -> Neighbors:
         pairs = collect(reduced, job.progress)
     finally:
         _release(indexes.context, releases)
-    # A failed map task also leaves the other reducers short, so its own error goes first.
+    # A failed map task also leaves the reducers short of rows, so its own error goes first.
     pairs.sort(key=lambda pair: pair[0] == tasks.FAILED and "CoverageError" in pair[1].message)
     return shuffle.assemble(_answers(pairs), job.source)
 
