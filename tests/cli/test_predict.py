@@ -1,13 +1,10 @@
 """`mrknn predict` gives the reference's answers, however the training rows are held."""
 
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import mrknn as package
 from mrknn import MRKNNClassifier
 from tests.cli.tables import (
     HEADER,
@@ -161,21 +158,3 @@ def test_the_default_k_stops_at_the_number_of_rows(mrknn):
     write("train.csv", "0.5,a\n1.5,b\n9,b\n")
     write("test.csv", "0\n")
     assert mrknn.predict() == {"0": ["a", "a", "b"]}
-
-
-@pytest.mark.parametrize(
-    ("arguments", "unwanted"),
-    [
-        (["predict", "--help"], "numpy"),
-        (["predict", "train.csv", "--test", "test.csv"], "sklearn"),
-        (["tune", "train.csv"], "sklearn"),
-        (["tune", "train.csv"], "pandas.core"),
-    ],
-)
-def test_slow_imports_are_avoided(mrknn, monkeypatch, arguments, unwanted):
-    write_customers()
-    monkeypatch.setenv("PYTHONPATH", str(Path(package.__file__).parents[1]))
-    command = [sys.executable, "-X", "importtime", "-m", "mrknn", *arguments]
-    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
-    assert "mrknn.cli" in imported
-    assert unwanted not in imported

@@ -20,6 +20,8 @@ NUMBER_LIKE = re.compile(
 # A column is numeric if more than this share of its distinct values are numbers.
 NUMERIC_SHARE = 0.25
 JUDGED_VALUES = 200
+# A failed conversion is slow, so a few cells are tried first.
+TRIAL_CELLS = 32
 
 
 class Cells(NamedTuple):
@@ -78,7 +80,7 @@ def are_numeric(values: Collection[str]) -> bool:
 
 def as_text(column: pa.Array) -> pa.Array:
     """Return a column as strings, with an empty one for each null."""
-    text = pc.cast(column, pa.string())
+    text = column if pa.types.is_string(column.type) else pc.cast(column, pa.string())
     return text.fill_null("") if text.null_count else text
 
 
@@ -86,6 +88,24 @@ def first_values(column: pa.Array) -> set[str]:
     """Return enough of a column's distinct values, gaps aside, to tell what it holds."""
     values = as_text(pc.unique(column)[:JUDGED_VALUES]).to_pylist()
     return {value for value in map(tidy, values) if not is_gap(value)}
+
+
+def as_floats(text: pa.Array) -> pa.Array | None:
+    """Return a text column as float64, or None unless every cell is a plain number."""
+    try:
+        return pc.cast(text, pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def looks_numeric(column: pa.Array) -> bool | None:
+    """Return whether a column is meant to hold numbers, or None if it has only gaps."""
+    if len(column) and pa.types.is_string(column.type):
+        plain = as_floats(column[:TRIAL_CELLS])
+        if plain is not None and not np.isnan(plain.to_numpy(zero_copy_only=False)[0]):
+            return True
+    values = first_values(column)
+    return are_numeric(values) if values else None
 
 
 def is_blank(column: pa.Array) -> NDArray[np.bool_]:

@@ -4,6 +4,8 @@ import codecs
 import csv
 import io
 import re
+import threading
+import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,6 +24,7 @@ from mrknn.sources.tables.files import File, open_bytes
 # Also the longest row. Arrow reads up to 32 blocks ahead.
 BLOCK_BYTES = 2 * 2**20
 FIRST_LINES = 50
+RELEASE_SECONDS = 2
 # The comma comes last, since it also stands inside numbers.
 SEPARATORS = "\t;|,"
 OTHER_FORMATS = {
@@ -126,30 +129,44 @@ class _Reader:
         self._misfit: tuple[pyarrow.csv.InvalidRow, int] | None = None
 
     def read(self, encoding: str) -> Iterator[Cells]:
-        names = list(map(str, range(self._width)))
+        released = threading.Event()
         with open_bytes(self._file) as stream:
-            batches = pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,  # With threads, Arrow does not number its records.
-                    block_size=BLOCK_BYTES,
-                    skip_rows=self._n_skipped,
-                    column_names=names,
-                    encoding=encoding,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self._separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=self._meet_misfit,
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-            for batch in batches:
-                cells = _without_blank_rows(self._numbered(batch.columns))
-                if len(cells.lines):
-                    yield cells
+            try:
+                for batch in self._open(stream, encoding, released):
+                    cells = _without_blank_rows(self._numbered(batch.columns))
+                    if len(cells.lines):
+                        yield cells
+            finally:
+                # Arrow winds down on a thread of its own, which hangs or aborts the process if it
+                # calls into Python after Python has begun to exit.
+                released.wait(RELEASE_SECONDS)
         self._refuse_misfit([])
+
+    def _open(
+        self, stream: pa.NativeFile, encoding: str, released: threading.Event
+    ) -> pa.RecordBatchReader:
+        """Return Arrow's reader. `released` is set when Arrow has finished with it."""
+        names = list(map(str, range(self._width)))
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self._separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=self._meet_misfit,
+        )
+        weakref.finalize(parsing.invalid_row_handler, released.set)
+        reading = pyarrow.csv.ReadOptions(
+            use_threads=False,  # With threads, Arrow does not number its records.
+            block_size=BLOCK_BYTES,
+            skip_rows=self._n_skipped,
+            column_names=names,
+            encoding=encoding,
+        )
+        as_strings = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        try:
+            return pyarrow.csv.open_csv(stream, reading, parsing, as_strings)
+        finally:
+            # A traceback would keep the handler alive.
+            del parsing
 
     def _meet_misfit(self, row: pyarrow.csv.InvalidRow) -> str:
         """Note a row of the wrong width. Its line is known only once its batch has been seen."""

@@ -10,11 +10,10 @@ import pyarrow as pa
 
 from mrknn.sources.tables.cells import (
     Cells,
-    are_numeric,
-    first_values,
     is_blank,
     is_gap,
     is_number_like,
+    looks_numeric,
     tidy,
 )
 from mrknn.sources.tables.delimited import Dialect
@@ -237,7 +236,7 @@ def _could_name(filled: list[str], signs: Counter[str]) -> bool:
 def _sign(text: str, below: pa.Array) -> str:
     if is_gap(text) or is_number_like(text):
         return "none"
-    if are_numeric(first_values(below)):
+    if looks_numeric(below):
         return "word over numbers"
     counts = Counter(map(tidy, below[:JUDGED_ROWS].to_pylist()))
     if text in counts:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mrknn.sources.tables.cells import are_numeric, as_text, first_values
+from mrknn.sources.tables.cells import as_text, looks_numeric
 from mrknn.sources.tables.delimited import Dialect
 from mrknn.sources.tables.errors import TableError, counted, listed, quoted
 from mrknn.sources.tables.files import File
@@ -102,9 +102,10 @@ def find_layout(files: Sequence[File], dialect: Dialect, choices: Choices) -> La
         )
     if not (features or choices.id or choices.no_id):
         _refuse_possible_ids(heading, sample, [c for c in used if c not in as_typed], decimal)
-    numeric = [c for c in used if c not in as_typed and _is_numeric(heading, c, sample[c])]
-    text = sorted(set(used) - set(numeric))
-    unseen = frozenset(column for column in numeric if not first_values(sample[column]))
+    kinds = {c: c not in as_typed and _is_numeric(heading, c, sample[c]) for c in used}
+    numeric = [column for column in used if kinds[column] is not False]
+    text = [column for column in used if kinds[column] is False]
+    unseen = frozenset(column for column in used if kinds[column] is None)
     roles = tuple(ids), tuple(numeric), tuple(text), frozenset(as_typed), unseen
     return Layout(dialect, choices, heading, label, *roles, separator, decimal)
 
@@ -210,13 +211,12 @@ def _refuse_possible_ids(
             )
 
 
-def _is_numeric(heading: Heading, column: int, cells: pa.Array) -> bool:
+def _is_numeric(heading: Heading, column: int, cells: pa.Array) -> bool | None:
+    """Return None if there is nothing to tell by."""
     if pa.types.is_nested(cells.type):
         raise TableError(
             f"{heading.file}: column {heading.title(column)} holds {quoted(str(cells.type))}, not "
             f"numbers or text. Leave it out with --drop {heading.argument(column)}."
         )
-    if holds_numbers(cells):
-        return True
-    values = first_values(cells)
-    return are_numeric(values) if values else not heading.is_typed
+    is_numeric = holds_numbers(cells) or looks_numeric(cells)
+    return bool(is_numeric) if heading.is_typed else is_numeric

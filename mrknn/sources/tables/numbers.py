@@ -8,13 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mrknn.sources.tables.cells import GAPS, Cells, as_text, first_values
+from mrknn.sources.tables.cells import GAPS, TRIAL_CELLS, Cells, as_floats, as_text, first_values
 from mrknn.sources.tables.errors import TableError, quoted
 
 # The search's own limit: beyond it, squares overflow.
 LARGEST_NUMBER = 1e150
-# A failed conversion is slow, so a few cells are tried first.
-TRIAL_CELLS = 32
 FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -67,7 +65,7 @@ def parse_numbers(column: pa.Array, decimal: str) -> NDArray[np.float64]:
         if decimal == ",":
             # A point would then mark thousands, and must not pass for a decimal mark.
             text = pc.replace_substring(pc.replace_substring(text, ".", "!"), ",", ".")
-        numbers = _converted(text[:TRIAL_CELLS]) and _converted(text)
+        numbers = as_floats(text[:TRIAL_CELLS]) and as_floats(text)
         if numbers is None:
             numbers = _convert_untidy(text)
     values = numbers.to_numpy(zero_copy_only=False)
@@ -76,18 +74,11 @@ def parse_numbers(column: pa.Array, decimal: str) -> NDArray[np.float64]:
     return values
 
 
-def _converted(text: pa.Array) -> pa.Array | None:
-    try:
-        return pc.cast(text, pa.float64())
-    except pa.ArrowInvalid:
-        return None
-
-
 def _convert_untidy(text: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(text)
     text = pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(GAPS)), None, text)
-    numbers = _converted(text)
+    numbers = as_floats(text)
     if numbers is None:
         rows = range(len(text))
-        raise NotANumber(bisect_left(rows, True, key=lambda r: _converted(text[: r + 1]) is None))
+        raise NotANumber(bisect_left(rows, True, key=lambda r: as_floats(text[: r + 1]) is None))
     return numbers

@@ -26,6 +26,8 @@ from mrknn.sources.tables.numbers import (
 )
 from mrknn.sources.tables.reading import read_cells
 
+JOINED_CELLS = 2**14
+
 
 class Words(NamedTuple):
     """A text column: some values, which may repeat, and each row's place among them."""
@@ -135,18 +137,28 @@ class Parser:
     def parse(self, cells: Cells) -> Chunk:
         layout = self.layout
         columns = [None if place is None else cells.columns[place] for place in self.places]
-        numbers = np.empty((len(layout.numeric), len(cells.lines)))
-        for values, column in zip(numbers, layout.numeric, strict=True):
-            try:
-                values[:] = parse_numbers(columns[column], self.decimal)
-            except NotANumber as fault:
-                raise self._not_a_number(cells, fault.row, column) from None
+        numbers = self._parse_numbers(cells, [columns[column] for column in layout.numeric])
         texts = [_words(columns[column], _category) for column in layout.text]
         labels = None if columns[layout.label] is None else _words(columns[layout.label], tidy)
         keys = None
         if self.key is not None:
             keys = pc.utf8_trim_whitespace(as_text(cells.columns[self.key]))
         return Chunk(numbers, texts, labels, keys, cells._replace(columns=[]).place)
+
+    def _parse_numbers(self, cells: Cells, columns: list[pa.Array]) -> NDArray[np.float64]:
+        n_rows = len(cells.lines)
+        numbers = np.empty((len(columns), n_rows))
+        # The columns of a wide text file are short, so several are converted in one call.
+        step = max(JOINED_CELLS // n_rows, 1) if cells.separator else 1
+        for first in range(0, len(columns), step):
+            joined = pa.concat_arrays(columns[first : first + step]) if step > 1 else columns[first]
+            try:
+                values = parse_numbers(joined, self.decimal)
+            except NotANumber as fault:
+                later, row = divmod(fault.row, n_rows)
+                raise self._not_a_number(cells, row, self.layout.numeric[first + later]) from None
+            numbers[first : first + step] = values.reshape(-1, n_rows)
+        return numbers
 
     def _not_a_number(self, cells: Cells, row: int, column: int) -> TableError:
         text = tidy(as_text(cells.columns[self.places[column] or 0])[row].as_py())
