@@ -6,10 +6,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from mrknn.estimators.voting import Votes
 
@@ -69,7 +70,7 @@ def _write_json(stream: IO[bytes], contents: Contents, answers: Answers) -> None
     stream.write(b"\n}\n")
 
 
-def _rows(keys: list[str], labels: np.ndarray, votes: Votes) -> Iterator[tuple[object, ...]]:
+def _rows(keys: list[str], labels: NDArray[Any], votes: Votes) -> Iterator[tuple[object, ...]]:
     shares = votes.shares.reshape(len(keys), -1)
     return zip(keys, *labels[votes.winners.T].tolist(), *shares.T.tolist(), strict=True)
 
@@ -82,7 +83,7 @@ def _write_csv(stream: IO[bytes], contents: Contents, answers: Answers) -> None:
     def write(rows: Iterable[Iterable[object]], keys: list[str]) -> None:
         # The writer would leave a lone carriage return unquoted, and that starts a new row.
         has_return = "\r" in "".join(keys + contents.classes)
-        quoting = csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
         text = io.StringIO()
         csv.writer(text, lineterminator="\n", quoting=quoting).writerows(rows)
         stream.write(text.getvalue().encode())

@@ -25,17 +25,14 @@ Line = tuple[str, str]
 
 def say(options: Namespace, lines: Iterable[Line]) -> None:
     """Print each topic and its text on standard error."""
+    wrapper = textwrap.TextWrapper(
+        LINE_WIDTH,
+        subsequent_indent=" " * TOPIC_WIDTH,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
     for topic, text in [] if options.quiet else lines:
-        indents = {
-            "initial_indent": topic.ljust(TOPIC_WIDTH),
-            "subsequent_indent": " " * TOPIC_WIDTH,
-        }
-        print(
-            textwrap.fill(
-                text, LINE_WIDTH, break_long_words=False, break_on_hyphens=False, **indents
-            ),
-            file=sys.stderr,
-        )
+        print(wrapper.fill(topic.ljust(TOPIC_WIDTH) + text), file=sys.stderr)
 
 
 def _columns(heading: Heading, columns: Iterable[int]) -> str:

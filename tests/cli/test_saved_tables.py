@@ -172,6 +172,17 @@ def test_a_fraction_or_thousands(mrknn, number):
     assert mrknn.predict("-k", 1, "--decimal", number[1]) == {"0": "a"}
 
 
+@pytest.mark.parametrize("mark", ".,")
+def test_the_first_fraction_may_come_late(mrknn, monkeypatch, mark):
+    monkeypatch.setattr("mrknn.sources.tables.delimited.BLOCK_BYTES", 200)
+    whole = "x;y\n" + "500;a\n" * 300
+    write("test.csv", "x\n1\n")
+    write("train.csv", f"{whole}1{mark}5;b\n")
+    assert mrknn.predict("-k", 1) == {"0": "b"}
+    write("train.csv", f"{whole}1{mark}500;b\n")
+    assert "could be a fraction or thousands" in mrknn.refusal()
+
+
 @pytest.mark.parametrize("name", ["cut.csv.gz", "cut.parquet"])
 def test_a_truncated_file(mrknn, role, rows, name):
     whole = SAME["table.parquet" if "parquet" in name else "table.CSV.GZ"](rows)

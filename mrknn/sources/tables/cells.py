@@ -79,7 +79,9 @@ def are_numeric(values: Collection[str]) -> bool:
 
 
 def as_text(column: pa.Array) -> pa.Array:
-    """Return a column as strings, with an empty one for each null."""
+    """Return a column as strings, with an empty one for each null or NaN."""
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
     text = column if pa.types.is_string(column.type) else pc.cast(column, pa.string())
     return text.fill_null("") if text.null_count else text
 
@@ -106,6 +108,12 @@ def looks_numeric(column: pa.Array) -> bool | None:
             return True
     values = first_values(column)
     return are_numeric(values) if values else None
+
+
+def contains_any(column: pa.Array, characters: str) -> bool:
+    """Return False if, at a glance at its bytes, no cell of a text column has these characters."""
+    text = column.buffers()[2].to_pybytes() if pa.types.is_string(column.type) else b""
+    return any(character in text for character in characters.encode())
 
 
 def is_blank(column: pa.Array) -> NDArray[np.bool_]:

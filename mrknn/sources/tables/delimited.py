@@ -4,8 +4,6 @@ import codecs
 import csv
 import io
 import re
-import threading
-import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,14 +15,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from mrknn.sources.tables.cells import Cells, is_blank
+from mrknn.sources.tables.cells import Cells, contains_any, is_blank
 from mrknn.sources.tables.errors import TableError, counted, how_to_skip, quoted
 from mrknn.sources.tables.files import File, open_bytes
+from mrknn.sources.tables.loans import Loans
 
 # Also the longest row. Arrow reads up to 32 blocks ahead.
 BLOCK_BYTES = 2 * 2**20
 FIRST_LINES = 50
-RELEASE_SECONDS = 2
 # The comma comes last, since it also stands inside numbers.
 SEPARATORS = "\t;|,"
 OTHER_FORMATS = {
@@ -96,7 +94,8 @@ def _find_shape(file: File, dialect: Dialect) -> tuple[str, int, int]:
         SEPARATORS, key=lambda mark: sum(mark in row for row in text.split("\n")) or mark == ","
     )
     reader = csv.reader(lines[start:], delimiter=separator)
-    widths, line = {}, start + 1
+    widths: dict[int, int] = {}
+    line = start + 1
     try:
         for row in islice(reader, FIRST_LINES):
             if "".join(row).strip() or not widths:
@@ -129,44 +128,34 @@ class _Reader:
         self._misfit: tuple[pyarrow.csv.InvalidRow, int] | None = None
 
     def read(self, encoding: str) -> Iterator[Cells]:
-        released = threading.Event()
-        with open_bytes(self._file) as stream:
-            try:
-                for batch in self._open(stream, encoding, released):
-                    cells = _without_blank_rows(self._numbered(batch.columns))
-                    if len(cells.lines):
-                        yield cells
-            finally:
-                # Arrow winds down on a thread of its own, which hangs or aborts the process if it
-                # calls into Python after Python has begun to exit.
-                released.wait(RELEASE_SECONDS)
+        with open_bytes(self._file) as stream, Loans() as loans:
+            for batch in self._open(stream, encoding, loans):
+                cells = _without_blank_rows(self._numbered(batch.columns))
+                if len(cells.lines):
+                    yield cells
         self._refuse_misfit([])
 
-    def _open(
-        self, stream: pa.NativeFile, encoding: str, released: threading.Event
-    ) -> pa.RecordBatchReader:
-        """Return Arrow's reader. `released` is set when Arrow has finished with it."""
+    def _open(self, stream: pa.NativeFile, encoding: str, loans: Loans) -> pa.RecordBatchReader:
         names = list(map(str, range(self._width)))
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=self._separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=self._meet_misfit,
+        text = pa.transcoding_input_stream(stream, encoding, "utf-8")
+        is_read_by_python = self._file.is_remote or text is not stream
+        # Loans get no names here, or a traceback would keep them alive.
+        return pyarrow.csv.open_csv(
+            loans.stream(text) if is_read_by_python else text,
+            pyarrow.csv.ReadOptions(
+                use_threads=False,  # With threads, Arrow does not number its records.
+                block_size=BLOCK_BYTES,
+                skip_rows=self._n_skipped,
+                column_names=names,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=loans.function(self._meet_misfit),
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-        weakref.finalize(parsing.invalid_row_handler, released.set)
-        reading = pyarrow.csv.ReadOptions(
-            use_threads=False,  # With threads, Arrow does not number its records.
-            block_size=BLOCK_BYTES,
-            skip_rows=self._n_skipped,
-            column_names=names,
-            encoding=encoding,
-        )
-        as_strings = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-        try:
-            return pyarrow.csv.open_csv(stream, reading, parsing, as_strings)
-        finally:
-            # A traceback would keep the handler alive.
-            del parsing
 
     def _meet_misfit(self, row: pyarrow.csv.InvalidRow) -> str:
         """Note a row of the wrong width. Its line is known only once its batch has been seen."""
@@ -198,14 +187,18 @@ class _Reader:
         if self._dropped:
             lines += np.searchsorted(self._dropped, rows, side="right")
         cells = Cells(self._file.name, columns, lines, self._separator)
-        broken = {at: _count_breaks(text) for at, text in enumerate(columns) if _has_breaks(text)}
+        broken = {
+            at: _count_breaks(text) for at, text in enumerate(columns) if contains_any(text, "\r\n")
+        }
         for n_breaks in broken.values():
             lines += np.cumsum(n_breaks) - n_breaks
             self._n_inner_breaks += int(n_breaks.sum())
         self._refuse_misfit(broken.values())
         for column, n_breaks in broken.items():
             rows = np.flatnonzero(n_breaks)
-            for row, text in zip(rows, columns[column].take(rows).to_pylist(), strict=True):
+            for row, text in zip(
+                rows.tolist(), columns[column].take(rows).to_pylist(), strict=True
+            ):
                 if self._holds_rows(text, column):
                     raise TableError(
                         f"{cells.place(row)}: a quote is not closed, so the next rows run into "
@@ -220,11 +213,6 @@ class _Reader:
         if len(counts) < 2 or counts[0] != whole - column:
             return False
         return counts[1] == whole or counts[1:] == [column]
-
-
-def _has_breaks(column: pa.Array) -> bool:
-    text = column.buffers()[2].to_pybytes()
-    return b"\n" in text or b"\r" in text
 
 
 def _count_breaks(column: pa.Array) -> NDArray[np.int32]:

@@ -58,8 +58,8 @@ class Layout:
         The text columns that the user declared, whose values are not questioned.
     unseen : frozenset of int
         The columns that are taken to be numeric only because their first rows are all gaps.
-    separator, decimal : str
-        Those of the first training file.
+    separator, decimal : str or None
+        Those of the first training file. `decimal` is None if its first rows hold no fraction.
     """
 
     dialect: Dialect
@@ -72,7 +72,7 @@ class Layout:
     as_typed: frozenset[int]
     unseen: frozenset[int]
     separator: str | None
-    decimal: str
+    decimal: str | None
 
 
 def find_layout(files: Sequence[File], dialect: Dialect, choices: Choices) -> Layout:
@@ -112,7 +112,7 @@ def find_layout(files: Sequence[File], dialect: Dialect, choices: Choices) -> La
 
 def _sample(
     files: Sequence[File], dialect: Dialect
-) -> tuple[Heading, list[pa.Array], str | None, str]:
+) -> tuple[Heading, list[pa.Array], str | None, str | None]:
     """Return the first file's heading, the first rows by column, the separator and decimal mark."""
     first = None
     for file in files:
@@ -166,7 +166,7 @@ def _choose_label(heading: Heading, choices: Choices, features: set[int], droppe
     return label
 
 
-def _whole_numbers(column: pa.Array, decimal: str) -> NDArray[np.float64] | None:
+def _whole_numbers(column: pa.Array, decimal: str | None) -> NDArray[np.float64] | None:
     try:
         values = parse_numbers(column, decimal)
     except (NotANumber, pa.ArrowException):
@@ -179,7 +179,7 @@ def _counts_rows(values: NDArray[np.float64]) -> bool:
 
 
 def _find_ids(
-    heading: Heading, sample: list[pa.Array], free: list[int], choices: Choices, decimal: str
+    heading: Heading, sample: list[pa.Array], free: list[int], choices: Choices, decimal: str | None
 ) -> list[int]:
     ends = 0, len(heading.names) - 1
     ids = heading.find("id") + [column for column in heading.unnamed if column in ends]
@@ -194,7 +194,7 @@ def _find_ids(
 
 
 def _refuse_possible_ids(
-    heading: Heading, sample: list[pa.Array], used: list[int], decimal: str
+    heading: Heading, sample: list[pa.Array], used: list[int], decimal: str | None
 ) -> None:
     for column in used:
         if column and not ID_LIKE_NAME.fullmatch(heading.names[column]):

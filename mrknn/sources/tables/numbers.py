@@ -8,7 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mrknn.sources.tables.cells import GAPS, TRIAL_CELLS, Cells, as_floats, as_text, first_values
+from mrknn.sources.tables.cells import (
+    GAPS,
+    TRIAL_CELLS,
+    Cells,
+    as_floats,
+    as_text,
+    contains_any,
+    first_values,
+)
 from mrknn.sources.tables.errors import TableError, quoted
 
 # The search's own limit: beyond it, squares overflow.
@@ -30,13 +38,23 @@ def holds_numbers(column: pa.Array) -> bool:
     return any(is_kind(column.type) for is_kind in kinds)
 
 
-def find_decimal_mark(cells: Cells, columns: list[pa.Array], usual: str | None = None) -> str:
-    """Return the decimal mark that numeric columns use. `usual` is that of files like this one."""
+def find_decimal_mark(
+    cells: Cells, columns: list[pa.Array], usual: str | None = None
+) -> str | None:
+    """Return the decimal mark of numeric columns, or None if they hold no fraction.
+
+    `usual` is the mark of files like this one.
+    """
     if cells.separator in (",", None):
         return "."
+    marked = [
+        column.filter(pc.match_substring_regex(column, "[.,]"))
+        for column in columns
+        if contains_any(column, ".,")
+    ]
     clear = {".": 0, ",": 0}
     doubtful = {}
-    for value in sorted(set().union(*map(first_values, columns))):
+    for value in sorted(set().union(*map(first_values, marked))):
         if match := FRACTION.fullmatch(value):
             if THOUSANDS.fullmatch(value):
                 doubtful[match[1]] = value
@@ -44,19 +62,19 @@ def find_decimal_mark(cells: Cells, columns: list[pa.Array], usual: str | None =
                 clear[match[1]] += 1
     if any(clear.values()):
         return max(clear, key=clear.__getitem__)
-    if usual:
+    if usual or not doubtful:
         return usual
+    # Only where semicolons separate fields does a point commonly mark thousands.
     if cells.separator != ";" and "," not in doubtful:
         return "."
-    for mark, value in doubtful.items():
-        raise TableError(
-            f"{cells.file}: {quoted(value)} could be a fraction or thousands. For a fraction, use "
-            f"--decimal '{mark}'. Otherwise save the numbers without thousands separators."
-        )
-    return ","
+    mark, value = doubtful.popitem()
+    raise TableError(
+        f"{cells.file}: {quoted(value)} could be a fraction or thousands. For a fraction, use "
+        f"--decimal '{mark}'. Otherwise save the numbers without thousands separators."
+    )
 
 
-def parse_numbers(column: pa.Array, decimal: str) -> NDArray[np.float64]:
+def parse_numbers(column: pa.Array, decimal: str | None) -> NDArray[np.float64]:
     """Return a column's numbers, with NaN for its gaps. Raises NotANumber."""
     if holds_numbers(column) and not pa.types.is_decimal(column.type):
         numbers = pc.cast(column, pa.float64(), safe=False)

@@ -107,13 +107,15 @@ class Parser:
         Where this file has each column of the layout.
     key : int or None
         This file's column of ids, if they are wanted.
+    decimal : str or None
+        None if the first rows hold no fraction. Each batch then shows its own mark.
     """
 
     layout: Layout
     heading: Heading
     places: list[int | None]
     key: int | None
-    decimal: str
+    decimal: str | None
 
     @classmethod
     def of(cls, layout: Layout, heading: Heading, cells: Cells, is_test: bool) -> "Parser":
@@ -137,7 +139,9 @@ class Parser:
     def parse(self, cells: Cells) -> Chunk:
         layout = self.layout
         columns = [None if place is None else cells.columns[place] for place in self.places]
-        numbers = self._parse_numbers(cells, [columns[column] for column in layout.numeric])
+        numeric = [columns[column] for column in layout.numeric]
+        decided = replace(self, decimal=self.decimal or find_decimal_mark(cells, numeric) or ".")
+        numbers = decided._parse_numbers(cells, numeric)
         texts = [_words(columns[column], _category) for column in layout.text]
         labels = None if columns[layout.label] is None else _words(columns[layout.label], tidy)
         keys = None

@@ -125,7 +125,7 @@ class Statistics:
 
         def are_few(n_bits: int) -> bool:
             kept = _truncated(values, n_bits)
-            return np.count_nonzero(kept[1:] != kept[:-1]) < self._most_values
+            return int(np.count_nonzero(kept[1:] != kept[:-1])) < self._most_values
 
         if not are_few(self._n_dropped_bits):
             choices = range(MANTISSA_BITS + 1)
