@@ -2,7 +2,8 @@
 
 import pickle
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from pyspark import Broadcast, TaskContext
 
@@ -20,7 +21,8 @@ INSTALL = "Install mrknn=={} on every executor, or set PYSPARK_PYTHON to a Pytho
 Pairs = Iterable[tuple[int, Any]]
 
 
-class Guard(NamedTuple):
+@dataclass(frozen=True)
+class Guard:
     """Runs a step on one partition of an RDD, and turns a lasting error into a record."""
 
     step: Callable[..., Pairs]
