@@ -18,6 +18,11 @@ from mrknn.estimators.bootstrap import Bootstrap
 from mrknn.estimators.classifier_cv import MRKNNClassifierCV
 from mrknn.sources.tables.encoding import Scaling
 
+# The ending that extends a scorer of two classes to more.
+FOR_MANY_CLASSES = {"roc_auc": "ovr"} | dict.fromkeys(
+    ["f1", "jaccard", "precision", "recall"], "macro"
+)
+
 
 class _FoldScaler(BaseEstimator):
     """Fills and scales the first `n_numeric` columns, as `mrknn predict` would for these rows."""
@@ -62,6 +67,11 @@ def score_resampled(
     options: Namespace,
 ) -> list[NDArray[np.float64]]:
     """Return the means and the spreads, each of shape (n_ks, n_weightings), for unscaled rows."""
+    if codes.max() > 1 and options.scoring in FOR_MANY_CLASSES:
+        raise ValueError(
+            f"--scoring {options.scoring} is for two classes, and there are {codes.max() + 1}. "
+            f"Try {options.scoring}_{FOR_MANY_CLASSES[options.scoring]}."
+        )
     model = MRKNNClassifierCV(
         max_k,
         cv=_choose_splitter(options, codes),

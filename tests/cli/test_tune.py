@@ -77,6 +77,7 @@ def test_plot(mrknn, rows):
     ("options", "cause"),
     [
         (["--scoring", "f1macro"], "Try f1_macro"),
+        (["--scoring", "roc_auc"], "Try roc_auc_ovr"),
         (["--cv", 50], "--cv cannot be above"),
         (["--cv", 2, "--bootstrap", 2], "not allowed with"),
         (["--memory", "1K"], "more than --memory allows"),
