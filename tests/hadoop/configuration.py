@@ -61,6 +61,7 @@ def sites(home, jars):
             "yarn.resourcemanager.hostname": "localhost",
             "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 100,
             "yarn.application.classpath": classpath,
+            "yarn.node-attribute.fs-store.root-dir": (home / "data" / "attributes").as_uri(),
             "yarn.nodemanager.hostname": "localhost",
             "yarn.nodemanager.aux-services": "mapreduce_shuffle",
             "yarn.nodemanager.env-whitelist": INHERITED,
