@@ -96,6 +96,7 @@ def _start_up(report: Report, scratch: Path) -> None:
         seconds = _run(FIRST_EVER.format(rows=rows), NUMBA_CACHE_DIR=str(scratch / str(number)))
         row(f"The first `fit` + `predict` ever, on {name}", seconds, 8)
     imports = "mrknn import MRKNNClassifier", "sklearn.neighbors import KNeighborsClassifier"
+    _run(IRIS.format(imports[0]))
     ours, theirs = take_turns({name: partial(_run, IRIS.format(name)) for name in imports}).values()
     row(f"A later process on iris, beyond scikit-learn's {figure(theirs)} s", ours - theirs, 0.7)
     searches = "", "algorithm='kd_tree'", "metric='manhattan'", "metric='canberra'"

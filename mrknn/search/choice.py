@@ -22,9 +22,10 @@ FEW_ROWS = 512
 # The tree beats the scan, and the sweep, up to a local dimension and a number of features.
 TREE_OVER_SCAN = 5, 16
 TREE_OVER_SWEEP = 10, 64
-# Above this local dimension boxes prune little, so the scan's cells are large: each costs time to
-# enter.
+# Above either of these, boxes prune little. The scan's cells are then large, since each costs time
+# to enter.
 PRUNING_DIMENSION = 9
+PRUNING_FEATURES = 96
 SMALL_CELL_ROWS = 1024
 LARGE_CELL_ROWS = 8192
 
@@ -51,5 +52,9 @@ def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers)
         return TreeIndex(rows, metric, workers)
     if not can_scan:
         return SweepIndex(rows, metric, workers)
-    cell_rows = LARGE_CELL_ROWS if dimension > PRUNING_DIMENSION else SMALL_CELL_ROWS
+    cell_rows = (
+        LARGE_CELL_ROWS
+        if dimension > PRUNING_DIMENSION or n_features > PRUNING_FEATURES
+        else SMALL_CELL_ROWS
+    )
     return ScanIndex(rows, metric, workers, cell_rows)

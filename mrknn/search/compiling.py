@@ -5,14 +5,16 @@ read-only, and shares one index file between processes that may be compiling at 
 compiled signature is one file, renamed into place, and named by a hash of all that shaped it.
 """
 
+import gc
 import hashlib
 import math
 import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from ctypes import addressof, c_char
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -33,9 +35,22 @@ OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_w
 CACHE_LINE = 64
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Pause the garbage collector, which would take a sixth of the compiler's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     dispatcher: Any = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher.compile = _without_collection()(dispatcher.compile)
     dispatcher._cache = KernelCache(function)
     return dispatcher
 
@@ -60,8 +75,10 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
 
     Numba compiles again for each layout and read-only flag that it meets.
     """
-    view = np.require(array, requirements=["C", "A", "E"]).view()
-    view.flags.writeable = False
+    view = np.ascontiguousarray(array).view()
+    if not view.flags.aligned:
+        view = view.copy()
+    view.setflags(write=False)
     return view
 
 
@@ -69,8 +86,9 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """Return an empty array that starts on a cache line."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(n_bytes + CACHE_LINE, np.uint8)
-    start = -memory.__array_interface__["data"][0] % CACHE_LINE
-    return np.ndarray(shape, dtype, memory, start)
+    return np.ndarray(
+        shape, dtype, memory, -addressof(c_char.from_buffer(memory.data)) % CACHE_LINE
+    )
 
 
 @cache

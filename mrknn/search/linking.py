@@ -22,6 +22,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class _Fragment(JITCodeLibrary):
     """IR that waits to be linked into a kernel."""
 
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         pass
 

@@ -106,6 +106,9 @@ def sort_by_leaf(
     """Return point numbers in their leaves' order, left to right, and each point's leaf."""
     homes = np.empty(len(points), np.uint32)
     keys = np.arange(len(points))
+    if len(points) == 1:
+        _route(points, nodes, homes)
+        return frozen(keys), frozen(homes)
 
     def route(run: slice) -> None:
         _route(points[run], nodes, homes[run])

@@ -186,7 +186,7 @@ class ScanIndex(Index):
                 Judge(self._metric.formula, self._rows, cells.order),
             )
 
-        query_bytes = 9 * width + 12 * room_for(k)
+        query_bytes = 9 * width + 12 * room_for(k, width)
         return search_exhaustively(
             scan,
             (len(queries), self.n_rows, k),

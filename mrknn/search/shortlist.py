@@ -46,6 +46,7 @@ class Shortlists(NamedTuple):
     positions: NDArray[np.int32]
     states: NDArray[Any]
     spare: NDArray[np.float32]
+    chosen: NDArray[np.int32]
     bench: Bench
     queries: NDArray[np.float64]
     lists: Lists
@@ -59,13 +60,14 @@ class Shortlists(NamedTuple):
     ) -> "Shortlists":
         """Return shortlists that are yet to begin."""
         k = lists.rows.shape[1]
-        shape = n_slots, room_for(k)
+        shape = n_slots, room_for(k, queries.shape[1])
         return cls(
             np.empty(shape, np.float32),
             np.empty(shape, np.float32),
             np.empty(shape, np.int32),
             np.empty(n_slots, STATE),
             np.empty(LANES, np.float32),
+            np.empty(shape[1], np.int32),
             Bench.empty(shape[1] + k),
             queries,
             lists,
@@ -74,9 +76,9 @@ class Shortlists(NamedTuple):
         )
 
 
-def room_for(k: int) -> int:
-    """Return how many rows a shortlist has room for: a whole number of vectors."""
-    return (4 * k + 96) // LANES * LANES + LANES
+def room_for(k: int, n_features: int) -> int:
+    """Return how many rows a shortlist holds, in whole vectors: more if they are slow to measure."""
+    return (4 * k + min(n_features, 512) + 96) // LANES * LANES
 
 
 @method
@@ -118,6 +120,9 @@ def bound_kth(keys: NDArray[np.float32], count: int, k: int) -> float:
     Lanes past `count` may hold anything: a candidate need not be a key.
     """
     head, tail = load(keys, 0), load(keys, max(count - LANES, 0))
+    # The lowest key of each lane is a better candidate when k is a small part of the count.
+    for first in range(LANES, count - LANES if count > 3 * k else 0, LANES):
+        head = minimum(load(keys, first), head)
     under_head = under_tail = copies(np.int32(0))
     for at in range(count):
         key = keys[np.uint64(at)]
@@ -135,38 +140,60 @@ def tighten(shortlists: Shortlists, slot: int, key: float) -> None:
     state.reach = minimum(key * KEY_SLACK + TINY_KEY + 2 * shortlists.margin, state.reach)
 
 
-@subroutine
-def _prune(shortlists: Shortlists, slot: int) -> None:
+@inlined
+def _keep(shortlists: Shortlists, slot: int, floor: float) -> int:
+    """Drop the rows out of reach, and move out those with `most` up to `floor`; count the latter."""
     state, start = shortlists.states[slot], slot * shortlists.least.shape[1]
-    count, n_kept = state.count, 0
-    tighten(shortlists, slot, bound_kth(shortlists.most[slot], count, shortlists.k))
-    reach = state.reach
+    count, reach, n_kept, n_chosen = state.count, state.reach, 0, 0
     for first in range(0, count, LANES):
         least, most = load(shortlists.least, start + first), load(shortlists.most, start + first)
-        kept = not_above(least, reach) & first_lanes(count - first)
         positions = load(shortlists.positions, start + first)
-        n_kept += _put(shortlists, start + n_kept, kept, positions, least, most)
+        near = not_above(least, reach) & first_lanes(count - first)
+        chosen = near & not_above(most, floor) if floor >= 0 else 0
+        if floor >= 0:
+            store(shortlists.chosen, n_chosen, squeeze(chosen, positions))
+            n_chosen += count_bits(chosen)
+        n_kept += _put(shortlists, start + n_kept, near ^ chosen, positions, least, most)
     state.count = n_kept
+    return n_chosen
 
 
 @subroutine
-def _measure(shortlists: Shortlists, slot: int, judge: Any) -> None:
+def _prune(shortlists: Shortlists, slot: int) -> None:
+    count = shortlists.states[slot].count
+    tighten(shortlists, slot, bound_kth(shortlists.most[slot], count, shortlists.k))
+    _keep(shortlists, slot, -1.0)
+
+
+@subroutine
+def _measure(shortlists: Shortlists, slot: int, judge: Any, n_allowed: int) -> None:
+    """Measure rows until at most `n_allowed` are left.
+
+    If there are many, those surely within reach go first: their distances rule out most others.
+    """
     state, lists = shortlists.states[slot], shortlists.lists
-    positions, point = shortlists.positions[slot, : state.count], shortlists.queries[state.query]
-    state.n_listed = settle(
-        judge, positions, point, shortlists.bench, lists, state.query, state.n_listed
-    )
-    state.count = 0
+    point = shortlists.queries[state.query]
+    floor = state.reach if state.count > 2 * shortlists.k + 4 else np.inf
+    while True:
+        positions = shortlists.chosen[: _keep(shortlists, slot, floor)]
+        state.n_listed = settle(
+            judge, positions, point, shortlists.bench, lists, state.query, state.n_listed
+        )
+        tighten(shortlists, slot, key_of(judge, bound_of(lists, state.query)))
+        if state.count:
+            _prune(shortlists, slot)
+        if state.count <= n_allowed:
+            return
+        floor = np.inf
 
 
 @inlined
 def review(shortlists: Shortlists, slot: int, judge: Any) -> None:
-    """Tighten a query's reach and drop the rows beyond it. If too many remain, measure them."""
-    state, k = shortlists.states[slot], shortlists.k
+    """Tighten a query's reach and drop the rows beyond it. If too many remain, measure some."""
+    state, room = shortlists.states[slot], shortlists.least.shape[1] - LANES
     _prune(shortlists, slot)
-    if state.count > 3 * k + 48:
-        _measure(shortlists, slot, judge)
-        tighten(shortlists, slot, key_of(judge, bound_of(shortlists.lists, state.query)))
+    if state.count > room * 3 // 4:
+        _measure(shortlists, slot, judge, room // 2)
     state.due = state.count + state.count // 4 + 4
 
 
@@ -176,5 +203,5 @@ def conclude(shortlists: Shortlists, slot: int, judge: Any) -> None:
     state = shortlists.states[slot]
     if state.count > shortlists.k + 2:
         _prune(shortlists, slot)
-    _measure(shortlists, slot, judge)
+    _measure(shortlists, slot, judge, 0)
     finish_long(shortlists.lists, state.query)

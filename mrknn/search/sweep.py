@@ -67,7 +67,7 @@ class SweepIndex(Index):
             (n_queries, self.n_rows, k),
             PAIR_NS + VALUE_NS * n_features,
             workers,
-            most_queries=max(BLOCK_VALUES // (n_features + room_for(k)), 16),
+            most_queries=max(BLOCK_VALUES // (n_features + room_for(k, n_features)), 16),
         )
 
     def rows(self, start: int, stop: int) -> NDArray[np.float64]:

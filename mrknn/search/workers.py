@@ -40,6 +40,8 @@ def count_workers(n_jobs: int | None) -> int:
 
 def even_slices(n_items: int, n_slices: int) -> list[slice]:
     """Cut `range(n_items)` into slices whose lengths differ by at most one."""
+    if n_slices == 1:
+        return [slice(0, n_items)]
     edges = [n_items * part // n_slices for part in range(n_slices + 1)]
     return [slice(start, stop) for start, stop in pairwise(edges)]
 
