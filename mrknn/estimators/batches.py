@@ -23,6 +23,8 @@ def join(
         results = results or [np.empty((n_queries, *a.shape[1:]), a.dtype) for a in parts]
         for result, part in zip(results, parts, strict=True):
             result[batch.queries] = part
+        # Let these neighbours go before the next ones are found.
+        del batch, parts, part
     return results
 
 

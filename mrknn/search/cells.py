@@ -46,9 +46,14 @@ class Cells(NamedTuple):
 
 
 @inlined
+def _rows_ahead(points: NDArray[Any]) -> int:
+    return PREFETCH_BYTES // (points.shape[1] * points.itemsize) + 1
+
+
+@inlined
 def _find_box(points: NDArray[Any], members: NDArray[np.int32], box: NDArray[np.float64]) -> None:
     width = box.shape[1]
-    ahead = max(PREFETCH_BYTES // (points.shape[1] * points.itemsize), 1)
+    ahead = _rows_ahead(points)
     for feature in range(width):
         box[0, feature], box[1, feature] = np.inf, -np.inf
     for member in range(len(members)):
@@ -82,7 +87,7 @@ def _pack(
 ) -> None:
     """Fill in some cells. `words` views the panels' codes by quad, as `quads` does `codes`."""
     codes, quads, residuals = scratch
-    panels = cells.panels
+    panels, ahead = cells.panels, _rows_ahead(points)
     for leaf in leaves:
         node, box = cells.nodes[leaf], cells.boxes[leaf]
         members = cells.order[node.start : node.end]
@@ -100,6 +105,7 @@ def _pack(
         for member in range(-(-len(members) // PANEL_ROWS) * PANEL_ROWS):
             place = cell.first_panel * PANEL_ROWS + member
             if member < len(members):
+                prefetch_row(points, members[min(member + ahead, len(members) - 1)])
                 row = quantise(points[members[member]], centre, cell.unit, codes, residuals)
             square, error = max(square, row.square), max(error, row.error)
             panels.scales[place], panels.errors[place] = row.scale, row.error

@@ -19,20 +19,21 @@ from mrknn.search.workers import Workers
 TREE_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
 # Up to this many rows, no index repays the cost of building or entering it.
 FEW_ROWS = 512
+# Boxes around wider rows than this prune little, whatever their local dimension.
+MOST_SAMPLED_FEATURES = 96
 # The tree beats the scan, and the sweep, up to a local dimension and a number of features.
 TREE_OVER_SCAN = 5, 16
 TREE_OVER_SWEEP = 10, 64
-# Above either of these, boxes prune little. The scan's cells are then large, since each costs time
+# Above this local dimension, boxes prune little. The scan's cells are then large, since each costs time
 # to enter.
 PRUNING_DIMENSION = 9
-PRUNING_FEATURES = 96
 SMALL_CELL_ROWS = 1024
 LARGE_CELL_ROWS = 8192
 
 
 def build_dense(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
     """Return an index over dense rows. "brute" rules the tree out; a tree's name asks for it."""
-    if len(rows) > FEW_ROWS and has_many_copies(rows):
+    if len(rows) > FEW_ROWS and has_many_copies(rows, workers):
         return DistinctIndex(rows, lambda kept: _build(kept, metric, algorithm, workers), workers)
     return _build(rows, metric, algorithm, workers)
 
@@ -43,7 +44,7 @@ def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers)
         return SweepIndex(rows, metric, workers)
     can_scan = metric.name in EMBEDDED_METRICS and n_features <= MOST_FEATURES
     most_dimensions, most_features = TREE_OVER_SCAN if can_scan else TREE_OVER_SWEEP
-    is_plain = n_features <= most_dimensions or n_rows <= FEW_ROWS
+    is_plain = not most_dimensions < n_features <= MOST_SAMPLED_FEATURES or n_rows <= FEW_ROWS
     dimension = n_features if is_plain else estimate_dimension(rows)
     suits_tree = dimension <= most_dimensions and n_features <= most_features
     if metric.name in TREE_METRICS and (
@@ -52,9 +53,5 @@ def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers)
         return TreeIndex(rows, metric, workers)
     if not can_scan:
         return SweepIndex(rows, metric, workers)
-    cell_rows = (
-        LARGE_CELL_ROWS
-        if dimension > PRUNING_DIMENSION or n_features > PRUNING_FEATURES
-        else SMALL_CELL_ROWS
-    )
+    cell_rows = LARGE_CELL_ROWS if dimension > PRUNING_DIMENSION else SMALL_CELL_ROWS
     return ScanIndex(rows, metric, workers, cell_rows)

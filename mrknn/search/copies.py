@@ -24,6 +24,7 @@ PREFETCH_ROWS = 16
 BATCH_ROWS = 128
 ROW_NS = 2
 WORD_NS = 0.2
+GATHER_NS = 50
 # Each thread that links reads every hash, so more of them would gain little.
 MOST_SHARES = 8
 HALF = np.uint64(32)
@@ -116,9 +117,9 @@ def _multipliers(n_words: int) -> NDArray[np.uint64]:
     return frozen(np.random.default_rng(0).integers(2**64, size=n_words, dtype=np.uint64) | 1)
 
 
-def _hashes(words: NDArray[np.uint32], runs: list[slice], workers: Workers) -> NDArray[np.uint32]:
-    multipliers, hashes = _multipliers(words.shape[1]), np.empty(len(words), np.uint32)
-    workers.map(lambda run: _hash(words[run], multipliers, hashes[run]), runs)
+def _hashes(rows: NDArray[Any]) -> NDArray[np.uint32]:
+    words, hashes = as_floats(rows).view(np.uint32), np.empty(len(rows), np.uint32)
+    _hash(words, _multipliers(words.shape[1]), hashes)
     return hashes
 
 
@@ -126,7 +127,8 @@ def find_copies(rows: NDArray[np.floating], workers: Workers) -> Chains:
     """Chain up the copies among frozen rows."""
     words = rows.view(np.uint32)
     runs = workers.split(len(rows), ROW_NS + WORD_NS * words.shape[1])
-    hashes, following = _hashes(words, runs, workers), np.empty(len(rows), np.int32)
+    hashes = np.concatenate(workers.map(lambda run: _hashes(rows[run]), runs))
+    following = np.empty(len(rows), np.int32)
     n_shares = 1 if len(runs) == 1 else min(workers.count, MOST_SHARES)
 
     def link(share: int) -> None:
@@ -139,10 +141,11 @@ def find_copies(rows: NDArray[np.floating], workers: Workers) -> Chains:
     return Chains(frozen(np.flatnonzero(is_first).astype(np.int32)), frozen(following))
 
 
-def has_many_copies(rows: NDArray[Any]) -> bool:
+def has_many_copies(rows: NDArray[Any], workers: Workers) -> bool:
     """Whether a sample shows enough copies to repay finding them all."""
     drawn = np.random.default_rng(0).integers(len(rows), size=SAMPLE_FACTOR * math.isqrt(len(rows)))
     drawn.sort()
-    words = as_floats(rows[drawn[np.diff(drawn, prepend=-1) > 0]]).view(np.uint32)
-    hashes = np.sort(_hashes(words, [slice(None)], Workers()))
+    drawn = drawn[np.diff(drawn, prepend=-1) > 0]
+    runs = workers.split(len(drawn), GATHER_NS + rows.shape[1])
+    hashes = np.sort(np.concatenate(workers.map(lambda run: _hashes(rows[drawn[run]]), runs)))
     return np.count_nonzero(hashes[1:] == hashes[:-1]) >= MANY_REPEATS

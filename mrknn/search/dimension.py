@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 SAMPLE_ROWS = 1024
-SAMPLE_FEATURES = 64
-PROBES = 32
+PROBES = 24
 NEIGHBORS = 8
 
 
@@ -17,9 +16,9 @@ def estimate_dimension(rows: NDArray[Any]) -> float:
     In d dimensions the number of rows within a radius grows as its d-th power, so d is one over
     the mean log ratio of a point's distance to its last neighbour and to each nearer one.
     """
-    n_rows, n_features = rows.shape
+    n_rows = len(rows)
     drawn = np.random.default_rng(0).choice(n_rows, min(SAMPLE_ROWS, n_rows // 8), replace=False)
-    sample = rows[drawn][:, :: -(-n_features // SAMPLE_FEATURES)].T.astype(np.float64, order="C")
+    sample = rows[drawn].T.astype(np.float64, order="C")
     with np.errstate(all="ignore"):
         sample -= sample[:, :1].copy()
         lengths = np.einsum("fr,fr->r", sample, sample)
