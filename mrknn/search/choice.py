@@ -23,7 +23,7 @@ FEW_ROWS = 512
 MOST_SAMPLED_FEATURES = 96
 # The tree beats the scan, and the sweep, up to a local dimension and a number of features.
 TREE_OVER_SCAN = 5, 16
-TREE_OVER_SWEEP = 10, 64
+TREE_OVER_SWEEP = 8, 64
 # Above this local dimension, boxes prune little. The scan's cells are then large, since each costs time
 # to enter.
 PRUNING_DIMENSION = 9

@@ -14,6 +14,8 @@ from mrknn.search.workers import Workers
 # A whole number of vectors on every CPU.
 BLOCK_SHIFT = 4
 BLOCK_ROWS = 1 << BLOCK_SHIFT
+# Up to this many features, so many vectors hold a near row that testing for one would cost more.
+NARROW = 4 if LANES == 16 else 0
 PACK_VALUE_NS = 2.0
 PREFETCH_ROWS = 32
 
@@ -105,7 +107,9 @@ def search_run(judge: Judge, start: int, end: int, shortlists: Shortlists, slot:
             least = convert(totals, np.float32)
             most = least if is_ranked(formula) else copies(np.float32(np.inf))
             first += LANES
-            if add(shortlists, slot, near, first - LANES, least, most):
+            if (near or len(point) <= NARROW) and add(
+                shortlists, slot, near, first - LANES, least, most
+            ):
                 break
         if state.count >= state.due:
             review(shortlists, slot, judge)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.search.compiling import frozen, kernel
+from mrknn.search.simd import prefetch_row
 from mrknn.search.workers import Workers
 
 # A node holds the rows at positions `start` to `end`. Its children are `child` and `child + 1`,
@@ -29,6 +30,8 @@ Nodes: TypeAlias = NDArray[Any]
 BATCH_BYTES = 32768
 MOST_BATCH_POINTS = 512
 FEWEST_BATCH_POINTS = 64
+# A longer point is not worth fetching whole for the few values that its path reads.
+MOST_FETCHED_BYTES = 512
 ROUTE_NS = 12
 
 
@@ -41,6 +44,8 @@ def _descend(
         for at in range(n_moving):
             batch[at] = first + np.int64(at)
             homes[batch[at]] = 0
+            if points.shape[1] * points.itemsize <= MOST_FETCHED_BYTES:
+                prefetch_row(points, first + np.int64(at))
         while n_moving and nodes[0].child:
             n_left = np.uint64(0)
             for at in range(n_moving):
