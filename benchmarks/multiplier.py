@@ -8,7 +8,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from benchmarks.timing import seconds_of
-from mrknn.search.simd import INT32, LANES, spread
+from mrknn.search.emitting import INT32, spread
+from mrknn.search.simd import LANES
 from mrknn.search.tile import QUAD, add_quads
 
 # Enough independent sums to hide the instruction's latency.

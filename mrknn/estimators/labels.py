@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mrknn.search import Workers
 from mrknn.search.compiling import frozen, kernel
 
 # Class numbers are bytes where they fit, so that a vote finds them in cache. Otherwise int32.
@@ -15,6 +16,7 @@ MOST_BYTE_CLASSES = 256
 TABLE_BITS = 11
 GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 HALF = np.uint64(32)
+LABEL_NS = 1.5
 
 
 @kernel
@@ -74,18 +76,27 @@ def _encode_objects(labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
     return np.array(list(places), labels.dtype), codes
 
 
-def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
+def encode_labels(labels: NDArray[Any], n_jobs: int | None = 1) -> tuple[NDArray[Any], Codes]:
     """Return the sorted classes of a 1-D array, and each label's place among them."""
     if labels.dtype.kind in "OT":
         return _encode_objects(labels)
     word = np.dtype(f"u{np.gcd(labels.itemsize, 8)}")
     words = frozen(labels).view(word).reshape(len(labels), labels.itemsize // word.itemsize)
-    table, firsts = np.zeros((2**TABLE_BITS, 2), np.uint64), np.empty(MOST_BYTE_CLASSES, np.int64)
     codes = np.empty(len(labels), np.uint8)
-    if n_found := _number_by_appearance(words, table, firsts, codes):
-        classes, ranks = np.unique(labels[firsts[:n_found]], return_inverse=True)
-        _renumber(codes, ranks.astype(np.uint8))
-        return classes, codes
+
+    def number(run: slice) -> NDArray[Any]:
+        table = np.zeros((2**TABLE_BITS, 2), np.uint64)
+        firsts = np.empty(MOST_BYTE_CLASSES, np.int64)
+        return labels[run][firsts[: _number_by_appearance(words[run], table, firsts, codes[run])]]
+
+    with Workers(n_jobs) as workers:
+        runs = workers.split(len(labels), LABEL_NS * words.shape[1])
+        found = workers.map(number, runs)
+        classes = np.unique(np.concatenate(found, dtype=labels.dtype))
+        if all(map(len, found)) and len(classes) <= MOST_BYTE_CLASSES:
+            ranks = [classes.searchsorted(seen).astype(np.uint8) for seen in found]
+            workers.map(lambda task: _renumber(codes[runs[task]], ranks[task]), range(len(runs)))
+            return classes, codes
     classes = np.unique(labels)
     return classes, classes.searchsorted(labels).astype(_code_type(len(classes)))
 

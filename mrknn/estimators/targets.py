@@ -36,11 +36,13 @@ def plain_targets(y: Any) -> Any:
     return np.column_stack(columns) if len(is_text) == 1 else np.asarray(y)
 
 
-def encode_outputs(labels: NDArray[Any]) -> tuple[list[NDArray[Any]], list[Codes]]:
+def encode_outputs(
+    labels: NDArray[Any], n_jobs: int | None = 1
+) -> tuple[list[NDArray[Any]], list[Codes]]:
     """Return each output's classes and class numbers."""
     if labels.shape[1:] == (1,):
         labels = column_or_1d(labels, warn=True)
-    outputs = [encode_labels(column) for column in labels.reshape(len(labels), -1).T]
+    outputs = [encode_labels(column, n_jobs) for column in labels.reshape(len(labels), -1).T]
     for classes, _ in outputs:
         if classes.dtype.kind not in "biuU":
             # Repeated, since scikit-learn warns of labels that are mostly distinct.

@@ -37,7 +37,7 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
     def _fit_labelled(self, X: Any, y: Any) -> tuple[Rows, NDArray[Any]]:
         """Fit, and return X and y as they were checked."""
         rows, labels = self._validate_training(X, plain_targets(y), multi_output=True)
-        classes, self._codes = encode_outputs(labels)
+        classes, self._codes = encode_outputs(labels, self.n_jobs)
         self.outputs_2d_ = len(classes) > 1
         self.classes_: Any = classes if self.outputs_2d_ else classes[0]
         self._class_weights = resolve_class_weight(self.class_weight, classes)

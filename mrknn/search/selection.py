@@ -5,14 +5,14 @@ from numpy.typing import NDArray
 
 from mrknn.search.compiling import inlined, kernel
 from mrknn.search.nearest import Lists, bound_of, clear, finish, offer
-from mrknn.search.simd import LANES, load_first, lowest_bit, not_above
+from mrknn.search.simd import LANES, first_lanes, load_first, lowest_bit, not_above
 
 
 @inlined
 def lanes_within(values: NDArray[np.float64], first: int, bound: float) -> int:
     """Return a bit for each of the `LANES` values from `first` on that is not above `bound`."""
-    count = min(len(values) - first, LANES)
-    return not_above(load_first(values, first, count), bound) & ((1 << count) - 1)
+    count = len(values) - first
+    return not_above(load_first(values, first, count), bound) & first_lanes(count)
 
 
 @inlined

@@ -13,20 +13,23 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 from mrknn.search.compiling import CACHE_LINE, inlined
-
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-INT32 = ir.IntType(32)
-
-
-def cpu_has(feature: str) -> bool:
-    """Whether Numba compiles for a CPU with this LLVM feature, such as "avx2"."""
-    return f"+{feature}" in _FEATURES
-
+from mrknn.search.emitting import (
+    INT32,
+    address,
+    call,
+    cpu_has,
+    greater,
+    instruction,
+    lesser,
+    read,
+    spread,
+    suffix,
+    write,
+)
 
 # One register of float32, or two of float64.
 LANES = 16 if cpu_has("avx512f") else 8
@@ -47,53 +50,6 @@ class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
-
-
-def instruction(typer: Callable[..., Any]) -> Any:
-    """Declare an intrinsic whose constant arguments keep their values during typing."""
-    return intrinsic(prefer_literal=True)(typer)
-
-
-def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
-    """Emit a call of the LLVM intrinsic `name`."""
-    signature = ir.FunctionType(result, [operand.type for operand in operands])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
-
-
-def suffix(vector: Any) -> str:
-    """Return the name by which LLVM's overloaded intrinsics know an IR vector type."""
-    return f"v{vector.count}{vector.element.intrinsic_name}"
-
-
-def spread(builder: Any, scalar: Any, lanes: int) -> Any:
-    """Emit a vector of `lanes` copies of `scalar`."""
-    blank = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
-    first = builder.insert_element(blank, scalar, INT32(0))
-    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(INT32, lanes), None))
-
-
-def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    """Emit a pointer to an array's element number `offset`."""
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
-
-
-def read(builder: Any, pointer: Any, value_type: Any) -> Any:
-    """Emit an unaligned load of a `value_type`."""
-    return builder.load(builder.bitcast(pointer, value_type.as_pointer()), align=1, typ=value_type)
-
-
-def write(builder: Any, pointer: Any, value: Any) -> None:
-    """Emit an unaligned store."""
-    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
-
-
-def greater(builder: Any, left: Any, right: Any) -> Any:
-    """Emit the larger operand, or `right` if either is NaN, which is one x86 instruction."""
-    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
-
-
-def _lesser(builder: Any, left: Any, right: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
 
 
 def _common(left: Any, right: Any) -> Any:
@@ -184,14 +140,14 @@ def _across_lanes(combine: Callable[[Any, Any, Any], Any]) -> Any:
 
 
 maximum = _pairwise(greater)
-minimum = _pairwise(_lesser)
+minimum = _pairwise(lesser)
 power = _pairwise(_llvm_function("pow"))
 magnitude = _lanewise("fabs")
 rounded = _lanewise("rint")
 root = _lanewise("sqrt")
 lane_sum = _across_lanes(lambda builder, low, high: builder.fadd(low, high))
 lane_max = _across_lanes(greater)
-lane_min = _across_lanes(_lesser)
+lane_min = _across_lanes(lesser)
 
 
 @instruction

@@ -13,9 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from mrknn.search.simd import (
+from mrknn.search.emitting import (
     INT32,
-    LANES,
     address,
     call,
     cpu_has,
@@ -26,6 +25,7 @@ from mrknn.search.simd import (
     suffix,
     write,
 )
+from mrknn.search.simd import LANES
 
 QUAD = 4
 _WIDE = LANES == 16

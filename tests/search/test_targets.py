@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from mrknn.search import Metric, Workers
+from mrknn.search.emitting import cpu_has
 from mrknn.search.scan import ScanIndex
-from mrknn.search.simd import cpu_has
 from tests.conftest import ROOT
 from tests.search.data import draw
 
