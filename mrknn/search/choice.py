@@ -17,7 +17,9 @@ from mrknn.search.tree import TreeIndex
 from mrknn.search.workers import Workers
 
 TREE_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
-# Up to this many rows, no index repays the cost of building or entering it.
+# Up to this many values, no index repays the cost of building or entering it.
+FEW_VALUES = 4096
+# Too few to be worth sampling.
 FEW_ROWS = 512
 # Boxes around wider rows than this prune little, whatever their local dimension.
 MOST_SAMPLED_FEATURES = 96
@@ -40,7 +42,7 @@ def build_dense(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Wor
 
 def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
     n_rows, n_features = rows.shape
-    if n_rows <= FEW_ROWS and algorithm == "auto":
+    if n_rows * n_features <= FEW_VALUES and algorithm == "auto":
         return SweepIndex(rows, metric, workers)
     can_scan = metric.name in EMBEDDED_METRICS and n_features <= MOST_FEATURES
     most_dimensions, most_features = TREE_OVER_SCAN if can_scan else TREE_OVER_SWEEP

@@ -17,7 +17,7 @@ from mrknn.search.simd import LANES, choose, copies, load, not_above, store
 ABREAST = 4
 PREFETCH_ROWS = 12
 # Ranking compares every pair of rows, which beats a heap up to about this k.
-LONGEST_RANKED = 1024
+LONGEST_RANKED = 768
 
 
 class Bench(NamedTuple):

@@ -130,14 +130,14 @@ def bound_kth(keys: NDArray[np.float32], count: int, k: int) -> float:
         under_tail = choose(not_above(key, tail), under_tail + 1, under_tail)
     best = copies(np.float32(np.inf))
     best = choose(not_above(k, under_head), minimum(head, best), best)
-    return lane_min(choose(not_above(k, under_tail), minimum(tail, best), best))
+    return lane_min(choose(not_above(k, under_tail), minimum(tail, best), best)) + TINY_KEY
 
 
 @inlined
 def tighten(shortlists: Shortlists, slot: int, key: float) -> None:
     """Note that `k` rows have keys no higher than this."""
     state = shortlists.states[slot]
-    state.reach = minimum(key * KEY_SLACK + TINY_KEY + 2 * shortlists.margin, state.reach)
+    state.reach = minimum(key * KEY_SLACK + 2 * shortlists.margin, state.reach)
 
 
 @inlined

@@ -17,6 +17,10 @@ from mrknn.search.workers import Workers
 # Rows that choose a split, and that stand for one bucket in the sample.
 SPLIT_SAMPLE = 12
 BUCKET_SAMPLE = 16
+# A node that is small enough is still split, down to this size, if one feature has this share of
+# its variance: the split is sure to prune, and that feature would leave the others few of 8 bits.
+FEWEST_DOMINATED_ROWS = 384
+DOMINANT_SHARE = 0.8
 # From this depth nodes are simply halved, so that no data can make a tree deeper than MAX_DEPTH.
 HALVING_DEPTH = 90
 MAX_DEPTH = HALVING_DEPTH + 32
@@ -39,7 +43,7 @@ class _Scratch(NamedTuple):
 
 @inlined
 def _choose_plane(rows: NDArray[Any], members: NDArray[np.int32], scratch: _Scratch) -> Any:
-    """Return a sample's most varied feature, and its mean."""
+    """Return a sample's most varied feature, its mean, and whether it dominates the rest."""
     sums, squares = scratch.sums, scratch.squares
     step = len(members) / SPLIT_SAMPLE
     pivot = rows[members[int(step / 2)]]
@@ -52,12 +56,13 @@ def _choose_plane(rows: NDArray[Any], members: NDArray[np.int32], scratch: _Scra
             gap = np.float64(row[feature]) - pivot[feature]
             sums[feature] += gap
             squares[feature] += gap * gap
-    widest, most = 0, 0.0
+    widest, most, total = 0, 0.0, 0.0
     for feature in range(len(pivot)):
         spread = squares[feature] - sums[feature] * sums[feature] * (1 / SPLIT_SAMPLE)
+        total += spread
         widest = feature if spread > most else widest
         most = spread if spread > most else most
-    return widest, pivot[widest] + sums[widest] / SPLIT_SAMPLE
+    return widest, pivot[widest] + sums[widest] / SPLIT_SAMPLE, most > DOMINANT_SHARE * total
 
 
 @inlined
@@ -100,10 +105,12 @@ def _grow(
             node = nodes[root]
             root += 1
         size = node.end - node.start
-        if size <= leaf_rows:
+        if size <= min(leaf_rows, FEWEST_DOMINATED_ROWS):
             continue
         members = order[node.start : node.end]
-        feature, plane = _choose_plane(rows, members, scratch)
+        feature, plane, dominates = _choose_plane(rows, members, scratch)
+        if size <= leaf_rows and not dominates:
+            continue
         n_left = 0
         if node.depth < HALVING_DEPTH:
             n_left = _partition(rows, members, feature, plane, scratch.spare)
