@@ -127,14 +127,15 @@ def generate(
     return Workload(rows, rng.integers(3, size=n_rows), queries)
 
 
+# Nothing is tuned to these. Replace any that a constant is then fitted to.
 GENERATED: dict[str, tuple[Any, ...]] = {
-    "uniform_2": (uniform, 5_000_000, 2, 200_000),
-    "clustered_16": (clustered, 400_000, 16, 20_000),
-    "low_rank_200": (low_rank, 80_000, 200, 5_000),
-    "heavy_tailed_10": (heavy_tailed, 200_000, 10, 20_000),
-    "binary_64": (binary, 100_000, 64, 10_000),
-    "sorted_walk_5": (walk, 1_000_000, 5, 100_000, "sorted"),
-    "shifted_8": (gaussian, 200_000, 8, 20_000, "shifted"),
-    "embeddings_1536": (embeddings, 20_000, 1536, 2_000),
-    "small_table_20": (table, 5_000, 20, 2_000),
+    "clustered_2": (clustered, 5_000_000, 2, 300_000, "", 1),
+    "sorted_uniform_4": (uniform, 700_000, 4, 70_000, "sorted", 2),
+    "walk_12": (walk, 300_000, 12, 30_000, "", 3),
+    "heavy_tailed_24": (heavy_tailed, 120_000, 24, 12_000, "", 4),
+    "shifted_clusters_40": (clustered, 150_000, 40, 8_000, "shifted", 5),
+    "small_table_48": (table, 5_000, 48, 5_000, "", 6),
+    "binary_100": (binary, 70_000, 100, 7_000, "", 7),
+    "low_rank_300": (low_rank, 50_000, 300, 5_000, "", 8),
+    "embeddings_1536": (embeddings, 30_000, 1536, 3_000, "", 9),
 }

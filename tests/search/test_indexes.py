@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from mrknn.search import Metric, Workers
+from mrknn.search import Method, Metric, Workers
 from mrknn.search.distinct import DistinctIndex
 from mrknn.search.scan import ScanIndex
 from mrknn.search.sweep import SweepIndex
@@ -102,6 +102,19 @@ def test_threads_change_nothing(index_type, kind, n_queries, monkeypatch):
     monkeypatch.setattr("mrknn.search.workers.SHORTEST_TASK_NS", 100)
     for n_jobs in 1, 3:
         assert_same(search(index_type, rows, queries, 9, n_jobs=n_jobs), expected)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_automatic_choice_on_a_random_job(seed):
+    rng = np.random.default_rng(seed)
+    n_rows, n_features, n_jobs = (
+        int(2 ** rng.uniform(*span)) for span in [(9, 15), (0, 7), (0, 2)]
+    )
+    k, metric = int(2 ** rng.uniform(0, 9)), rng.choice(["euclidean", "cosine", "manhattan"])
+    rows, queries = draw(rng.choice(list(KINDS)), seed, n_rows, n_features)
+    with Workers(n_jobs) as workers:
+        found = Method(Metric(str(metric))).build(rows, workers).search(queries, k, workers)
+    assert_same(found, reference.neighbors(rows, queries, k, metric))
 
 
 @pytest.mark.parametrize("index_type", INDEXES)
