@@ -1,4 +1,4 @@
-"""Time fit + predict beside every peer: on the ten workloads with --data, else on generated ones."""
+"""Time fit + predict beside every peer: on the ten workloads of --data, or on generated ones."""
 
 import argparse
 import os

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import aligned, frozen, inlined, kernel
+from mrknn.search.compiling import aligned, all_frozen, frozen, inlined, kernel
 from mrknn.search.quantising import base_of, quantise, rounding_of
 from mrknn.search.routing import Nodes
 from mrknn.search.simd import (
@@ -33,7 +33,7 @@ MOST_TASK_VALUES = 2**24
 
 
 class Cells(NamedTuple):
-    """A tree whose leaves are quantised. Boxes and centres are padded with zeros to whole vectors."""
+    """A tree whose leaves are quantised. Boxes and centres are zero-padded to whole vectors."""
 
     nodes: Nodes
     order: NDArray[np.int32]
@@ -119,7 +119,7 @@ def _pack(
 
 @inlined
 def _unsigned(quad: int) -> int:
-    """Add `CODE_LIMIT` to each of four signed bytes: 128 by flipping a bit, then less the excess."""
+    """Add `CODE_LIMIT` to each of four signed bytes: 128 by flipping a bit, less the excess."""
     return (quad ^ 0x80808080) - (128 - CODE_LIMIT) * 0x01010101
 
 
@@ -135,9 +135,8 @@ def build_cells(points: NDArray[Any], tree: Tree, workers: Workers) -> Cells:
     total = int(n_panels.sum())
     codes = aligned((total, -(-n_features // QUAD), PANEL_ROWS, QUAD), np.uint8)
     panels = Panels(codes, *aligned((3, total * PANEL_ROWS), np.float32))
-    boxes, centres = (
-        aligned(s, np.float64) for s in [(len(nodes), 2, width), (len(leaves), width)]
-    )
+    boxes = aligned((len(nodes), 2, width), np.float64)
+    centres = aligned((len(leaves), width), np.float64)
     rounding = rounding_of(n_features)
     cells = Cells(nodes, tree.order, boxes, numbers, records, centres, panels, rounding)
 
@@ -150,5 +149,4 @@ def build_cells(points: NDArray[Any], tree: Tree, workers: Workers) -> Cells:
     most = max(int(MOST_TASK_VALUES / cell_values), 1)
     workers.map(pack, workers.split(len(leaves), cell_values * PACK_VALUE_NS, most=most))
     join_boxes(nodes, boxes)
-    arrays = map(frozen, (boxes, numbers, records, centres))
-    return Cells(nodes, tree.order, *arrays, Panels(*map(frozen, panels)), rounding)
+    return all_frozen(cells)

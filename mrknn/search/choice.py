@@ -26,8 +26,7 @@ MOST_SAMPLED_FEATURES = 96
 # The tree beats the scan, and the sweep, up to a local dimension and a number of features.
 TREE_OVER_SCAN = 5, 16
 TREE_OVER_SWEEP = 8, 64
-# Above this local dimension, boxes prune little. The scan's cells are then large, since each costs time
-# to enter.
+# Above this local dimension, boxes prune little. Cells are then large, as each costs time to enter.
 PRUNING_DIMENSION = 9
 SMALL_CELL_ROWS = 1024
 LARGE_CELL_ROWS = 8192

@@ -82,6 +82,13 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
+def all_frozen(value: Any) -> Any:
+    """Freeze an array, or those in a named tuple. Anything else is returned as it is."""
+    if hasattr(value, "_make"):
+        return value._make(map(all_frozen, value))
+    return frozen(value) if isinstance(value, np.ndarray) else value
+
+
 def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """Return an empty array that starts on a cache line."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
@@ -127,7 +134,7 @@ class KernelCache(NullCache):
         if folder is None:
             return None
         module, name = self._function.__module__, self._function.__name__
-        versions = sys.version, numba.__version__, np.__version__, numba.config.BOUNDSCHECK
+        versions = sys.version, numba.__version__, np.__version__, os.getenv("NUMBA_BOUNDSCHECK")
         key = hashlib.sha256(repr((module, signature, versions, codegen.magic_tuple())).encode())
         key.update(_source_digest("mrknn.search") + _source_digest(module.rpartition(".")[0]))
         return folder / f"{name}-{key.hexdigest()[:32]}"

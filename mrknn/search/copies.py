@@ -85,9 +85,9 @@ def _check(
     following: NDArray[np.int32],
     is_first: NDArray[np.bool_],
 ) -> None:
-    for row in range(np.uint64(run[0]), np.uint64(run[1])):
-        prefetch_row(words, np.int64(following[min(np.int64(row) + PREFETCH_ROWS, run[1] - 1)]))
-        copy = np.uint64(following[row]) if following[row] != END else row
+    for number in range(run[0], run[1]):
+        prefetch_row(words, following[min(number + PREFETCH_ROWS, run[1] - 1)])
+        row, copy = np.uint64(number), np.uint64(max(following[number], number))
         differences = np.uint32(copy == row)
         for at in range(words.shape[1]):
             differences = np.uint32(differences | words[row, at] ^ words[copy, at])
@@ -148,4 +148,4 @@ def has_many_copies(rows: NDArray[Any], workers: Workers) -> bool:
     drawn = drawn[np.diff(drawn, prepend=-1) > 0]
     runs = workers.split(len(drawn), GATHER_NS + rows.shape[1])
     hashes = np.sort(np.concatenate(workers.map(lambda run: _hashes(rows[drawn[run]]), runs)))
-    return np.count_nonzero(hashes[1:] == hashes[:-1]) >= MANY_REPEATS
+    return int((hashes[1:] == hashes[:-1]).sum()) >= MANY_REPEATS

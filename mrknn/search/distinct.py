@@ -63,7 +63,7 @@ def _unfold(found: Lists, chains: Chains, lists: Lists) -> None:
         for slot in range(lists.rows.shape[1]):
             distance = lists.distances[query, slot] = distances[front]
             lists.rows[query, slot] = heads[front]
-            copy = np.int64(chains.following[heads[front]])
+            copy = chains.following[heads[front]]
             if copy == END:
                 front += 1
                 continue

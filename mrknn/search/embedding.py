@@ -1,4 +1,4 @@
-"""Place rows so that Euclidean distance ranks them as their metric does, which lets the scan filter.
+"""Place rows so that Euclidean distance ranks them as their metric does, for the scan to filter.
 
 Cosine and haversine both measure an angle, so their points lie on a unit sphere.
 """
@@ -62,7 +62,7 @@ def embed(metric: str, rows: NDArray[Any], workers: Workers, *, are_queries: boo
         runs = workers.split(len(rows), ANGLE_NS, most=2**18)
         workers.map(lambda run: _on_globe(rows[run], points[run]), runs)
     else:
-        # Zeros are at a right angle to everything: rows of them get one extra axis, queries another.
+        # Zeros are at a right angle to everything: such rows get one more axis, queries another.
         points = np.empty((len(rows), rows.shape[1] + 2), np.float32)
         runs = workers.split(len(rows), rows.shape[1] * NORMALISE_VALUE_NS)
         workers.map(lambda run: _normalise(rows[run], int(are_queries), points[run]), runs)

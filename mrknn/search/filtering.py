@@ -155,7 +155,7 @@ def scan_cell(
                     (tile.scores[member], load(tile.peaks, member * LANES)),
                     probes.records[slot + member],
                     shortlists,
-                    np.int64(active[slot + member]),
+                    active[slot + member],
                     judge,
                 )
             slot += size

@@ -5,9 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from mrknn.search.compiling import frozen
+from mrknn.search.compiling import all_frozen
 from mrknn.search.nearest import Lists, merge_lists
 from mrknn.search.workers import Workers
 
@@ -36,14 +34,7 @@ class Index(ABC):
         """Return a run of the rows that the index was built from."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: _refrozen(value) for name, value in state.items()})
-
-
-def _refrozen(value: Any) -> Any:
-    """Freeze unpickled arrays, in named tuples too, so that kernels need not compile again."""
-    if hasattr(value, "_make"):
-        return value._make(map(_refrozen, value))
-    return frozen(value) if isinstance(value, np.ndarray) else value
+        vars(self).update({name: all_frozen(value) for name, value in state.items()})
 
 
 def search_exhaustively(

@@ -45,15 +45,21 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], inline: b
     )
 
 
+def _general(argument: Any) -> Any:
+    """Return the type to compile for: constants and narrow integers need no code of their own."""
+    is_narrow = isinstance(argument, types.Integer) and argument.bitwidth < 64
+    return types.int64 if is_narrow else types.unliteral(argument)
+
+
 def link(stub: Function, select: Callable[..., Any], *, inline: bool) -> Function:
-    """Make a kernel's call of `stub` run the function that `select` gives for the argument types."""
+    """Make a kernel's call of `stub` run what `select` returns for the arguments' types."""
 
     class Template(AbstractTemplate):
         key = stub
 
         def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
             assert not keywords, "Kernels pass arguments by position."
-            arguments = tuple(map(types.unliteral, arguments))
+            arguments = tuple(map(_general, arguments))
             return _compile(select(*arguments), arguments, inline).signature
 
     infer_global(stub, types.Function(Template))

@@ -54,12 +54,12 @@ def _measure(
     n_fetched = 0
     for first in range(0, len(positions), ABREAST):
         while n_fetched <= min(first + PREFETCH_ROWS, last):
-            fetch(judge, np.int64(positions[n_fetched]))
+            fetch(judge, positions[n_fetched])
             n_fetched += 1
-        a = row_at(judge, np.int64(positions[first]))[0]
-        b = row_at(judge, np.int64(positions[min(first + 1, last)]))[0]
-        c = row_at(judge, np.int64(positions[min(first + 2, last)]))[0]
-        d = row_at(judge, np.int64(positions[min(first + 3, last)]))[0]
+        a = row_at(judge, positions[first])[0]
+        b = row_at(judge, positions[min(first + 1, last)])[0]
+        c = row_at(judge, positions[min(first + 2, last)])[0]
+        d = row_at(judge, positions[min(first + 3, last)])[0]
         total_a = total_b = total_c = total_d = 0.0
         for feature in range(len(point)):
             total_a = accumulate(formula, total_a, a[feature] - point[feature])
@@ -69,7 +69,7 @@ def _measure(
         totals = bench.distances[first:]
         totals[0], totals[1], totals[2], totals[3] = total_a, total_b, total_c, total_d
     for at in range(len(positions)):
-        row, bench.rows[at] = row_at(judge, np.int64(positions[at]))
+        row, bench.rows[at] = row_at(judge, positions[at])
         bench.distances[at] = distance(formula, bench.distances[at], row, point)
 
 
@@ -112,7 +112,7 @@ def settle(
         clear(lists, query)
     if k > LONGEST_RANKED:
         for at in range(count):
-            offer(lists, query, bench.distances[at], np.int64(bench.rows[at]))
+            offer(lists, query, bench.distances[at], bench.rows[at])
     else:
         for slot in range(n_listed):
             bench.distances[count + slot] = lists.distances[query, slot]

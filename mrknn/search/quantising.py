@@ -1,4 +1,4 @@
-"""Round points to 8-bit codes, and bound what the rounding can hide. The filter's exactness is here.
+"""Round points to 8-bit codes, and bound what that can hide. The filter's exactness is here.
 
 Within a cell, points are measured from its centre, in its unit. A row x is rounded to x' and a
 query q to q', each with a scale of its own, and their errors e_x >= |x - x'| and e_q >= |q - q'|

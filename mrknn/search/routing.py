@@ -45,7 +45,7 @@ def _descend(
             batch[at] = first + np.int64(at)
             homes[batch[at]] = 0
             if points.shape[1] * points.itemsize <= MOST_FETCHED_BYTES:
-                prefetch_row(points, first + np.int64(at))
+                prefetch_row(points, batch[at])
         while n_moving and nodes[0].child:
             n_left = np.uint64(0)
             for at in range(n_moving):

@@ -80,7 +80,7 @@ def _enter(cells: Cells, at: int, walk: _Walk, states: NDArray[Any]) -> int:
 
 @inlined
 def _visit(
-    cells: Cells, top: int, walk: _Walk, probes: Probes, shortlists: Shortlists, judge: Judge
+    cells: Cells, top: np.int64, walk: _Walk, probes: Probes, shortlists: Shortlists, judge: Judge
 ) -> None:
     """Search the subtree under `top` for the queries that are active at its depth."""
     stack = walk.stack

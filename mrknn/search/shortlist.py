@@ -77,7 +77,7 @@ class Shortlists(NamedTuple):
 
 
 def room_for(k: int, n_features: int) -> int:
-    """Return how many rows a shortlist holds, in whole vectors: more if they are slow to measure."""
+    """Return how many rows a shortlist holds, in whole vectors: more if they are wide."""
     return (4 * k + min(n_features, 512) + 96) // LANES * LANES
 
 
@@ -142,7 +142,7 @@ def tighten(shortlists: Shortlists, slot: int, key: float) -> None:
 
 @inlined
 def _keep(shortlists: Shortlists, slot: int, floor: float) -> int:
-    """Drop the rows out of reach, and move out those with `most` up to `floor`; count the latter."""
+    """Drop the rows out of reach. Choose those with `most` up to `floor`, and count them."""
     state, start = shortlists.states[slot], slot * shortlists.least.shape[1]
     count, reach, n_kept, n_chosen = state.count, state.reach, 0, 0
     for first in range(0, count, LANES):

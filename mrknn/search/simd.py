@@ -153,7 +153,7 @@ lane_min = _across_lanes(lesser)
 @instruction
 def copies(_: Any, value: Any) -> Any:
     """Return a vector with `value` in each lane."""
-    return Vector(value, LANES)(value), lambda _, builder, __, args: spread(builder, *args, LANES)
+    return Vector(value, LANES)(value), lambda _, builder, __, args: spread(builder, args[0], LANES)
 
 
 @instruction

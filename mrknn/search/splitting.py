@@ -72,7 +72,7 @@ def _partition(
     feature: int,
     plane: float,
     spare: NDArray[np.int32],
-) -> int:
+) -> np.int64:
     """Move the rows below the plane to the front, stably."""
     n_left = np.uint64(0)
     for at in range(np.uint64(len(members))):
@@ -111,7 +111,7 @@ def _grow(
         feature, plane, dominates = _choose_plane(rows, members, scratch)
         if size <= leaf_rows and not dominates:
             continue
-        n_left = 0
+        n_left = np.int64(0)
         if node.depth < HALVING_DEPTH:
             n_left = _partition(rows, members, feature, plane, scratch.spare)
         if n_left == 0 or n_left == size:

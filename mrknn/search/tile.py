@@ -99,7 +99,8 @@ class _Arrays:
         return self._builder.extract_value(shape, 1)
 
     def at(self, name: str, *offsets: Any) -> Any:
-        pointer = address(self._context, self._builder, *self._arrays[name], offsets[0])
+        array_type, array = self._arrays[name]
+        pointer = address(self._context, self._builder, array_type, array, offsets[0])
         for offset in offsets[1:]:
             pointer = self._builder.gep(pointer, [offset])
         return pointer

@@ -105,7 +105,7 @@ def _search_one(tree: _Parts, home: int, shortlists: Shortlists, stack: NDArray[
             stack[height], stack[height + 1] = node.child + below, node.child + 1 - below
             height += 2
         else:
-            search_run(judge, np.int64(node.start), np.int64(node.end), shortlists, 0)
+            search_run(judge, node.start, node.end, shortlists, 0)
 
 
 @kernel
@@ -128,7 +128,7 @@ def _search(
             prefetch(lists.distances, ahead * k + slot)
             prefetch(lists.rows, ahead * k + slot)
         begin(shortlists, 0, order[turn])
-        _search_one(tree, np.int64(homes[order[turn]]), shortlists, stack)
+        _search_one(tree, homes[order[turn]], shortlists, stack)
         conclude(shortlists, 0, tree.judge)
 
 
