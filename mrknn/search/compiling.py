@@ -31,7 +31,7 @@ from numpy.typing import NDArray
 from mrknn.search.linking import Function, link
 
 # Kernels never allocate, so they need no reference counting: callers pass scratch space in.
-OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 CACHE_LINE = 64
 
 

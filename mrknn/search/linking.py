@@ -34,7 +34,7 @@ class _Fragment(JITCodeLibrary):
 
 @cache
 def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
-    flags = compiler.Flags()
+    flags: Any = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt = flags.fastmath = False
     flags.error_model, flags.forceinline = "numpy", inline
@@ -47,7 +47,7 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], inline: b
 
 def _general(argument: Any) -> Any:
     """Return the type to compile for: constants and narrow integers need no code of their own."""
-    is_narrow = isinstance(argument, types.Integer) and argument.bitwidth < 64
+    is_narrow = argument in types.integer_domain and argument.bitwidth < 64
     return types.int64 if is_narrow else types.unliteral(argument)
 
 
