@@ -249,12 +249,26 @@ def choose(_: Any, bits: Any, where_set: Any, where_clear: Any) -> Any:
     return where_set(types.int64, where_set, where_set), emit
 
 
+def _squeeze_by_table(context: Any, builder: Any, bits: Any, vector: Any) -> Any:
+    """Emit `squeeze` as one permutation. On AVX2, LLVM would move the lanes one at a time."""
+    is_clear = ~np.arange(1 << LANES)[:, None] >> np.arange(LANES) & 1
+    orders = cgutils.make_bytearray(is_clear.argsort(stable=True).astype(np.uint8).tobytes())
+    table = context.insert_unique_const(builder.module, "squeeze_orders", orders)
+    entry = builder.gep(table, [bits.type(0), builder.mul(bits, bits.type(LANES))])
+    words = ir.VectorType(INT32, LANES)
+    order = builder.zext(read(builder, entry, ir.VectorType(ir.IntType(8), LANES)), words)
+    moved = call(builder, "llvm.x86.avx2.permd", words, builder.bitcast(vector, words), order)
+    return builder.bitcast(moved, vector.type)
+
+
 @instruction
 def squeeze(_: Any, bits: Any, vector: Any) -> Any:
-    """Move the lanes whose bits are set to the front, in order. The rest hold anything."""
+    """Move the 32-bit lanes whose bits are set to the front, in order. The rest hold anything."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = values[1].type
+        if LANES == 8 and cpu_has("avx2"):
+            return _squeeze_by_table(context, builder, *values)
         operands = values[1], _mask(builder, values[0]), kind(ir.Undefined)
         return call(builder, f"llvm.experimental.vector.compress.{suffix(kind)}", kind, *operands)
 
