@@ -25,7 +25,7 @@ class Backend(ABC):
     """
 
     #: Queries come in batches that take about this much memory, with their neighbour lists.
-    batch_bytes = 64 * 2**20
+    batch_bytes = 48 * 2**20
 
     @property
     def sees_local_files(self) -> bool:

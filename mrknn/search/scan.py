@@ -6,6 +6,7 @@ that it meets. At every node, queries that are too far from the box drop out. So
 prunes where the data allows it, and otherwise scans at the multiplier's pace (`filtering`).
 """
 
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,19 +46,46 @@ VALUE_NS = 0.003
 
 
 class _Walk(NamedTuple):
-    """A block of queries on their way through the tree."""
+    """Room for a block of queries on their way through the tree."""
 
-    numbers: NDArray[np.int64]
     points: NDArray[np.float64]  # padded to whole vectors
-    homes: NDArray[np.uint32]
     # For each depth, the queries that entered the node being visited there, and their number.
     active: NDArray[np.int32]
     n_active: NDArray[np.int64]
     stack: NDArray[np.int64]
-    # Only the cells that start at these positions are scanned.
-    first_row: int
-    last_row: int
+
+    @classmethod
+    def empty(cls, n_queries: int, width: int) -> "_Walk":
+        active = np.empty((MAX_DEPTH + 2, n_queries), np.int32)
+        n_active, stack = np.empty((2, MAX_DEPTH + 2), np.int64)
+        return cls(aligned((n_queries, width), np.float64), active, n_active, stack)
+
+
+class _Task(NamedTuple):
+    """Queries to search for, and their leaves. Only the cells that start in `rows` are scanned."""
+
+    numbers: NDArray[np.int64]
+    homes: NDArray[np.uint32]
+    rows: tuple[int, int]
     stop: NDArray[np.uint8]
+
+
+# Each thread keeps its last scratch space, which takes as long to make as one query does to answer.
+_kept = threading.local()
+
+
+def _scratch(
+    n_queries: int, width: int, queries: NDArray[np.float64], lists: Lists, margin: float
+) -> tuple[_Walk, Probes, Shortlists]:
+    shape = n_queries, queries.shape[1], width, lists.rows.shape[1]
+    if getattr(_kept, "shape", None) != shape:
+        # These stand in for the caller's arrays, which must not be kept alive.
+        stand_ins = np.empty((0, shape[1])), Lists.allocate(0, shape[3])
+        shortlists = Shortlists.empty(n_queries, *stand_ins)
+        _kept.scratch = _Walk.empty(n_queries, width), Probes.empty(n_queries, width), shortlists
+        _kept.shape = shape
+    walk, probes, shortlists = _kept.scratch
+    return walk, probes, shortlists._replace(queries=queries, lists=lists, margin=margin)
 
 
 @inlined
@@ -80,23 +108,29 @@ def _enter(cells: Cells, at: int, walk: _Walk, states: NDArray[Any]) -> int:
 
 @inlined
 def _visit(
-    cells: Cells, top: np.int64, walk: _Walk, probes: Probes, shortlists: Shortlists, judge: Judge
+    cells: Cells,
+    top: np.int64,
+    task: _Task,
+    walk: _Walk,
+    probes: Probes,
+    shortlists: Shortlists,
+    judge: Judge,
 ) -> None:
     """Search the subtree under `top` for the queries that are active at its depth."""
     stack = walk.stack
     stack[0], height = top, 1
-    while height and not walk.stop[0]:
+    while height and not task.stop[0]:
         height -= 1
         at = stack[height]
         node = cells.nodes[at]
-        if node.end <= walk.first_row or node.start >= walk.last_row:
+        if node.end <= task.rows[0] or node.start >= task.rows[1]:
             continue
         active = walk.active[node.depth + 1, : _enter(cells, at, walk, shortlists.states)]
         if len(active) and node.child:
             below = walk.points[active[len(active) // 2], node.feature] < node.plane
             stack[height], stack[height + 1] = node.child + below, node.child + 1 - below
             height += 2
-        elif len(active) and node.start >= walk.first_row:
+        elif len(active) and node.start >= task.rows[0]:
             scan_cell(cells, at, walk.points, active, probes, shortlists, judge)
 
 
@@ -104,17 +138,18 @@ def _visit(
 def _scan(
     cells: Cells,
     points: NDArray[Any],
+    task: _Task,
     walk: _Walk,
     probes: Probes,
     shortlists: Shortlists,
     judge: Judge,
 ) -> None:
-    nodes, homes, n_queries = cells.nodes, walk.homes, len(walk.homes)
+    nodes, homes, n_queries = cells.nodes, task.homes, len(task.homes)
     for query in range(n_queries):
-        begin(shortlists, query, walk.numbers[query])
-        prefetch_row(points, walk.numbers[min(query + PREFETCH_QUERIES, n_queries - 1)])
+        begin(shortlists, query, task.numbers[query])
+        prefetch_row(points, task.numbers[min(query + PREFETCH_QUERIES, n_queries - 1)])
         for feature in range(0, walk.points.shape[1], LANES):
-            store(walk.points[query], feature, load_padded(points, walk.numbers[query], feature))
+            store(walk.points[query], feature, load_padded(points, task.numbers[query], feature))
     # The queries from `first` to `last` have searched all of the node `done`.
     last = 0
     while last < n_queries:
@@ -127,7 +162,7 @@ def _scan(
             walk.n_active[depth] = last - first
             for query in range(first, last):
                 walk.active[depth, query - first] = query
-            _visit(cells, target, walk, probes, shortlists, judge)
+            _visit(cells, target, task, walk, probes, shortlists, judge)
             if target != done:
                 done = np.int64(nodes[done].parent)
                 # Later queries under this node have yet to catch up, and will bring these along.
@@ -138,7 +173,7 @@ def _scan(
             if done == 0:
                 break
             target = 2 * np.int64(nodes[nodes[done].parent].child) + 1 - done
-    for query in range(0 if walk.stop[0] else n_queries):
+    for query in range(0 if task.stop[0] else n_queries):
         conclude(shortlists, query, judge)
 
 
@@ -171,20 +206,10 @@ class ScanIndex(Index):
 
         def scan(block: slice, run: slice, lists: Lists) -> None:
             numbers = order[block]
-            active = np.empty((MAX_DEPTH + 2, len(numbers)), np.int32)
-            n_active, stack = np.empty((2, MAX_DEPTH + 2), np.int64)
-            padded = aligned((len(numbers), width), np.float64)
-            rows = run.start, run.stop
-            _scan(
-                cells,
-                points,
-                _Walk(
-                    numbers, padded, homes[numbers], active, n_active, stack, *rows, workers.stop
-                ),
-                Probes.empty(len(numbers), width),
-                Shortlists.empty(len(numbers), queries, lists, margin),
-                Judge(self._metric.formula, self._rows, cells.order),
-            )
+            task = _Task(numbers, homes[numbers], (run.start, run.stop), workers.stop)
+            walk, probes, shortlists = _scratch(len(numbers), width, queries, lists, margin)
+            judge = Judge(self._metric.formula, self._rows, cells.order)
+            _scan(cells, points, task, walk, probes, shortlists, judge)
 
         query_bytes = 9 * width + 12 * room_for(k, width)
         return search_exhaustively(

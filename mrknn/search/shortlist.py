@@ -52,12 +52,10 @@ class Shortlists(NamedTuple):
     lists: Lists
     k: int
     # How far a key can be from that of the row's distance.
-    margin: float
+    margin: float = 0.0
 
     @classmethod
-    def empty(
-        cls, n_slots: int, queries: NDArray[np.float64], lists: Lists, margin: float = 0.0
-    ) -> "Shortlists":
+    def empty(cls, n_slots: int, queries: NDArray[np.float64], lists: Lists) -> "Shortlists":
         """Return shortlists that are yet to begin."""
         k = lists.rows.shape[1]
         shape = n_slots, room_for(k, queries.shape[1])
@@ -72,7 +70,6 @@ class Shortlists(NamedTuple):
             queries,
             lists,
             k,
-            margin,
         )
 
 
