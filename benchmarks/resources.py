@@ -57,6 +57,7 @@ from mrknn import MRKNNClassifier
 rows = np.random.default_rng(0).random((300_000, 100))
 model = MRKNNClassifier({parameters}).fit(rows, np.arange(len(rows)) % 3)
 model.predict(rows[:10])
+signal.signal(signal.SIGINT, signal.default_int_handler)
 start = time.perf_counter()
 threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
 try:

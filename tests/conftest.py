@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +14,8 @@ ROOT = Path(__file__).parents[1]
 # Spark stays on loopback, here and in any subprocess. A developer's mrjob.conf is left unread.
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["MRJOB_CONF"] = os.devnull
+# A shell starts background jobs with Ctrl-C ignored, which the tests of it would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

@@ -22,7 +22,7 @@ SAMPLE_FACTOR = 8
 MANY_REPEATS = 40
 PREFETCH_ROWS = 16
 BATCH_ROWS = 128
-ROW_NS = 2
+ROW_NS = 8
 WORD_NS = 0.2
 GATHER_NS = 50
 # Each thread that links reads every hash, so more of them would gain little.

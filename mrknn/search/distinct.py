@@ -22,7 +22,7 @@ from mrknn.search.workers import Workers
 # Too few to be worth checking for repeats.
 FEW_QUERIES = 32
 # The cost of one neighbour.
-UNFOLD_NS = 10
+UNFOLD_NS = 25
 REPEAT_NS = 2
 
 

@@ -21,7 +21,7 @@ from mrknn.search.index import Index, search_exhaustively
 from mrknn.search.metrics import Metric
 from mrknn.search.nearest import Lists
 from mrknn.search.routing import sort_by_leaf
-from mrknn.search.shortlist import Shortlists, begin, conclude, room_for
+from mrknn.search.shortlist import ENTRY_BYTES, Shortlists, begin, conclude, room_for
 from mrknn.search.simd import (
     LANES,
     copies,
@@ -211,7 +211,7 @@ class ScanIndex(Index):
             judge = Judge(self._metric.formula, self._rows, cells.order)
             _scan(cells, points, task, walk, probes, shortlists, judge)
 
-        query_bytes = 9 * width + 12 * room_for(k, width)
+        query_bytes = 9 * width + ENTRY_BYTES * room_for(k, width)
         return search_exhaustively(
             scan,
             (len(queries), self.n_rows, k),

@@ -36,6 +36,8 @@ STATE = np.dtype(
 # These cover the rounding of keys to float32, and its underflow.
 KEY_SLACK = 1 + 1e-6
 TINY_KEY = 1e-37
+# Two keys and a position.
+ENTRY_BYTES = 12
 
 
 class Shortlists(NamedTuple):
