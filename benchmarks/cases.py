@@ -13,7 +13,7 @@ from sklearn.datasets import load_iris
 
 import mrknn
 from benchmarks.timing import Report, describe_machine, figure, take_turns
-from benchmarks.workloads import Workload, embeddings, generate, table
+from benchmarks.workloads import Workload, embeddings, gaussian, generate, table, uniform
 
 N_QUERIES = 5000
 # Calls too short to time alone are repeated.
@@ -75,6 +75,10 @@ def _cases() -> Iterator[Case]:
     yield Case("Minkowski, p=1.5, 300 queries", 1, _whole(few, p=1.5))
     for metric in "canberra", "braycurtis", "correlation", "hamming", "nan_euclidean":
         yield Case(f"`{metric}`, 300 queries", 1, _whole(few, metric=metric))
+    yield Case("Loss: 10 queries on 100,000 x 300", 0, _whole(generate(gaussian, 100_000, 300, 10)))
+    yield Case("Loss: 1,000 queries on 100 x 5,000", 0, _whole(generate(gaussian, 100, 5000, 1000)))
+    narrow = generate(uniform, 60_000, 4, 1000)
+    yield Case("Loss: `braycurtis` on 60,000 x 4", 0, _whole(narrow, metric="braycurtis"))
 
 
 def _repeated(job: Callable[[], Any], repeats: int) -> Callable[[], Any]:
@@ -98,7 +102,7 @@ def main() -> None:
         jobs["ours"]()
         times = take_turns({name: _repeated(job, case.repeats) for name, job in jobs.items()})
         ours, theirs = (1000 * seconds / case.repeats for seconds in times.values())
-        report.row([case.name, *map(figure, (ours, theirs, theirs / ours)), case.target])
+        report.row([case.name, *map(figure, (ours, theirs, theirs / ours)), case.target or ""])
         report.at_least(case.name, theirs / ours, case.target)
 
     rows, labels, queries = generate(table, 60_000, 36, N_QUERIES)

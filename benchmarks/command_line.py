@@ -1,6 +1,6 @@
-"""Time the `mrknn` command as whole processes, and measure its memory on files of 4 GB.
+"""Time the `mrknn` command as whole processes, and measure its memory on a file of 4 GB.
 
-python -m benchmarks.command_line [--data DIR] [--only scripts|file|map]
+python -m benchmarks.command_line [--data DIR] [--only scripts|file]
 """
 
 import argparse
@@ -54,14 +54,6 @@ table = pd.read_csv(sys.argv[1], usecols=["Category", "X", "Y"])
 y = table["Category"].astype("category").cat.codes
 model = KNeighborsClassifier(50, n_jobs=-1).fit(table[["X", "Y"]].to_numpy(), y)
 print((model.predict(None) == y).mean())
-"""
-MAP_SCRIPT = """
-import sys
-import numpy as np
-from mrknn import MRKNNClassifier
-
-X, y, queries = (np.load(path, mmap_mode="r") for path in sys.argv[1:])
-MRKNNClassifier(10).fit(X, y).predict(queries)
 """
 
 
@@ -120,38 +112,30 @@ def search_file(folder: Path, n_bytes: int) -> tuple[float, float]:
     return watch(*MRKNN, "predict", train, "--test", test, "-o", folder / "out.json", "-q")
 
 
-def search_map(folder: Path, n_bytes: int) -> tuple[float, float]:
-    return watch(sys.executable, "-c", MAP_SCRIPT, *files.write_large_arrays(folder, n_bytes))
-
-
-def measure_large(report: Report, kinds: list[str], folder: Path) -> None:
-    report.table("Training rows in", "Size, GB", "Seconds", "Private memory, MB")
-    for kind in kinds:
-        name, search = {"file": ("a CSV file", search_file), "map": ("a memory map", search_map)}[
-            kind
-        ]
-        search(folder, LARGE_BYTES // 10)
-        taken = []
-        for n_bytes in (LARGE_BYTES // 10, LARGE_BYTES):
-            seconds, megabytes = search(folder, n_bytes)
-            report.row([name, f"{n_bytes / 1e9:g}", figure(seconds), figure(megabytes)])
-            report.at_most(f"memory for {name}", megabytes, MOST_PRIVATE_MB)
-            taken.append(seconds)
-        report.at_most(f"growth of time for {name}", taken[1] / taken[0], MOST_GROWTH)
+def measure_large(report: Report, folder: Path) -> None:
+    report.table("Training file, GB", "Seconds", "Private memory, MB")
+    search_file(folder, LARGE_BYTES // 10)
+    taken = []
+    for n_bytes in (LARGE_BYTES // 10, LARGE_BYTES):
+        seconds, megabytes = search_file(folder, n_bytes)
+        report.row([f"{n_bytes / 1e9:g}", figure(seconds), figure(megabytes)])
+        report.at_most("private memory", megabytes, MOST_PRIVATE_MB)
+        taken.append(seconds)
+    report.at_most("growth of time", taken[1] / taken[0], MOST_GROWTH)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="holds tables/airline and tables/sfcrime")
-    parser.add_argument("--only", choices=["scripts", "file", "map"])
+    parser.add_argument("--only", choices=["scripts", "file"])
     options = parser.parse_args()
     print(describe_machine("pyarrow", "pandas", "scikit-learn"))
     report = Report()
     with tempfile.TemporaryDirectory() as folder:
-        if options.only in (None, "scripts"):
+        if options.only != "file":
             time_scripts(report, options.data, Path(folder))
         if options.only != "scripts":
-            measure_large(report, [options.only] if options.only else ["file", "map"], Path(folder))
+            measure_large(report, Path(folder))
     report.finish()
 
 

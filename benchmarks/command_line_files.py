@@ -55,16 +55,3 @@ def write_large_table(folder: Path, n_bytes: int) -> tuple[Path, Path]:
                 stream.write(lines.data)
             os.fsync(stream.fileno())
     return paths
-
-
-def write_large_arrays(folder: Path, n_bytes: int) -> tuple[Path, Path, Path]:
-    """Write the same kind of rows as float64, their labels, and queries."""
-    random = np.random.default_rng(0)
-    paths = folder / "X.npy", folder / "y.npy", folder / "queries.npy"
-    shape = n_bytes // (8 * LARGE_FEATURES), LARGE_FEATURES
-    rows = np.lib.format.open_memmap(paths[0], "w+", np.float64, shape)
-    random.random(out=rows)
-    rows.flush()
-    np.save(paths[1], (rows[:, 0] * 3).astype(np.int8))
-    np.save(paths[2], random.random((LARGE_QUERIES, LARGE_FEATURES)))
-    return paths
