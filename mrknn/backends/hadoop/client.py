@@ -60,7 +60,7 @@ class Client:
         except OSError as error:
             raise BackendError(
                 f"The hadoop command could not be run: {error}. Put it on PATH, set HADOOP_HOME or "
-                "pass hadoop_bin. Without a cluster, use MRJobBackend(runner='local')."
+                "pass hadoop_bin. Without a cluster, use the 'local' runner."
             ) from error
         with process:
             try:
