@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from benchmarks.timing import (
     Report,
     describe_machine,
     figure,
-    geometric_mean,
     seconds_of,
     take_turns,
 )

@@ -3,9 +3,8 @@
 import gc
 import math
 import platform
-import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -14,7 +13,6 @@ from joblib import cpu_count
 
 # Long enough for a peer's idle OpenMP and BLAS threads to stop spinning.
 PAUSE_SECONDS = 0.15
-FEWEST_TURNS = 1
 MOST_TURNS = 7
 # A contender takes no further turn once it has used this long.
 TURN_BUDGET_SECONDS = 3
@@ -30,18 +28,13 @@ def seconds_of(run: Callable[[], Any]) -> float:
 def take_turns(contenders: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
     """Return each contender's best time. They must have been warmed up."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    for turn in range(MOST_TURNS):
+    for _ in range(MOST_TURNS):
         for name, run in contenders.items():
-            if turn < FEWEST_TURNS or sum(times[name]) < TURN_BUDGET_SECONDS:
+            if sum(times[name]) < TURN_BUDGET_SECONDS:
                 gc.collect()
                 time.sleep(PAUSE_SECONDS)
                 times[name].append(seconds_of(run))
     return {name: min(taken) for name, taken in times.items()}
-
-
-def geometric_mean(ratios: Iterable[float]) -> float:
-    """Return the mean that suits ratios."""
-    return statistics.geometric_mean(ratios)
 
 
 def figure(value: float) -> str:
@@ -84,6 +77,6 @@ class Report:
 
     def finish(self) -> None:
         """Exit, with a failure if any target was missed."""
-        print("\n" + "\n".join(f"MISSED: {miss}" for miss in self.misses or []), end="")
-        print("" if self.misses else "Every target is met.")
+        lines = [f"MISSED: {miss}" for miss in self.misses] or ["Every target is met."]
+        print("", *lines, sep="\n")
         raise SystemExit(bool(self.misses))
