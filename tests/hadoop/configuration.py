@@ -87,6 +87,9 @@ def sites(home, jars):
             "mapreduce.jobhistory.address": "localhost:10020",
             "mapreduce.admin.map.child.java.opts": options,
             "mapreduce.admin.reduce.child.java.opts": options,
+            # A spare attempt at a slow task would be counted as one more task.
+            "mapreduce.map.speculative": "false",
+            "mapreduce.reduce.speculative": "false",
             "mapreduce.job.reduce.slowstart.completedmaps": 1,
             "mapreduce.client.progressmonitor.pollinterval": 100,
             "mapreduce.client.completion.pollinterval": 100,
