@@ -28,6 +28,12 @@ ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": Fal
 GRAPH_MODES = ("connectivity", "distance")
 
 
+def _is_plain(array: Any, kinds: str = "biuf", ndim: int = 2) -> bool:
+    """Whether an array can skip scikit-learn's checks, which take longer than a small search."""
+    is_array = type(array) is np.ndarray
+    return is_array and array.dtype.kind in kinds and array.ndim == ndim and array.size > 0
+
+
 class NeighborsEstimator(BaseEstimator):
     """The base of the four estimators. Subclasses set the parameters below in `__init__`."""
 
@@ -59,7 +65,8 @@ class NeighborsEstimator(BaseEstimator):
         resolve_backend(self.backend)
         if self.metric == "precomputed":
             check_graph_format(X)
-        return validate_data(self, X, y, **ARRAY_CHECKS, **checks)
+        are_plain = _is_plain(X) and _is_plain(y, "biuU", ndim=1) and len(X) == len(y)
+        return validate_data(self, X, y, skip_check_array=are_plain, **ARRAY_CHECKS, **checks)
 
     def _unfit(self) -> None:
         # A backend ties what it has staged to the source's lifetime.
@@ -108,13 +115,10 @@ class NeighborsEstimator(BaseEstimator):
 
     def _as_queries(self, X: Any) -> Rows:
         is_plain = (
-            type(X) is np.ndarray
-            and X.dtype.kind in "biuf"
-            and X.shape[1:] == (self.n_features_in_,)
-            and len(X) > 0
+            _is_plain(X)
+            and X.shape[1] == self.n_features_in_
             and not hasattr(self, "feature_names_in_")
         )
-        # scikit-learn's checks take longer than a search for one row.
         return X if is_plain else validate_data(self, X, reset=False, **ARRAY_CHECKS)
 
     def _engine(self) -> Engine:
