@@ -40,6 +40,7 @@ from mrknn.search.workers import Workers
 
 # What a block of queries may keep in cache.
 BLOCK_BYTES = 4 * 2**20
+MOST_KEPT_BYTES = 2**20
 PREFETCH_QUERIES = 8
 PAIR_NS = 0.03
 VALUE_NS = 0.003
@@ -70,21 +71,27 @@ class _Task(NamedTuple):
     stop: NDArray[np.uint8]
 
 
-# Each thread keeps its last scratch space, which takes as long to make as one query does to answer.
+# A thread keeps small scratch space, which takes as long to make as one query does to answer.
 _kept = threading.local()
+
+
+def _query_bytes(width: int, k: int) -> int:
+    return 9 * width + ENTRY_BYTES * room_for(k, width)
 
 
 def _scratch(
     n_queries: int, width: int, queries: NDArray[np.float64], lists: Lists, margin: float
 ) -> tuple[_Walk, Probes, Shortlists]:
     shape = n_queries, queries.shape[1], width, lists.rows.shape[1]
-    if getattr(_kept, "shape", None) != shape:
+    kept_shape, scratch = getattr(_kept, "scratch", (None, ()))
+    if kept_shape != shape:
         # These stand in for the caller's arrays, which must not be kept alive.
         stand_ins = np.empty((0, shape[1])), Lists.allocate(0, shape[3])
         shortlists = Shortlists.empty(n_queries, *stand_ins)
-        _kept.scratch = _Walk.empty(n_queries, width), Probes.empty(n_queries, width), shortlists
-        _kept.shape = shape
-    walk, probes, shortlists = _kept.scratch
+        scratch = _Walk.empty(n_queries, width), Probes.empty(n_queries, width), shortlists
+        if n_queries * _query_bytes(width, shape[3]) <= MOST_KEPT_BYTES:
+            _kept.scratch = shape, scratch
+    walk, probes, shortlists = scratch
     return walk, probes, shortlists._replace(queries=queries, lists=lists, margin=margin)
 
 
@@ -211,13 +218,12 @@ class ScanIndex(Index):
             judge = Judge(self._metric.formula, self._rows, cells.order)
             _scan(cells, points, task, walk, probes, shortlists, judge)
 
-        query_bytes = 9 * width + ENTRY_BYTES * room_for(k, width)
         return search_exhaustively(
             scan,
             (len(queries), self.n_rows, k),
             PAIR_NS + VALUE_NS * width,
             workers,
-            most_queries=max(BLOCK_BYTES // query_bytes, 24),
+            most_queries=max(BLOCK_BYTES // _query_bytes(width, k), 24),
         )
 
     def rows(self, start: int, stop: int) -> NDArray[Any]:

@@ -1,8 +1,10 @@
 """Threads for the kernels of one call."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import Self, TypeVar
@@ -16,6 +18,9 @@ Result = TypeVar("Result")
 SHORTEST_TASK_NS = 250_000
 # Enough tasks that uneven ones even out, and that a progress bar moves.
 TASKS_PER_THREAD = 12
+
+# Starting a thread takes half a millisecond, so a pool of each size waits here for the next call.
+_idle_pools: dict[int, ThreadPoolExecutor] = {}
 
 
 @cache
@@ -46,11 +51,31 @@ def even_slices(n_items: int, n_slices: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
-class Workers:
-    """A pool that starts only if a job is worth it, and ends with its `with` block.
+def _claims(own: deque[int], shares: list[deque[int]]) -> Iterator[int]:
+    """Take a thread's own tasks from the front, and then the others' from the back.
 
-    The calling thread only waits, so it sees Ctrl-C at once. It then raises `stop`, which long
-    kernels poll. No thread outlives a call, which keeps `fork` safe.
+    So threads work far apart. Side by side, two would often fault in and zero the same huge page.
+    """
+    while any(shares):
+        with suppress(IndexError):
+            yield own.popleft() if own else max(shares, key=len).pop()
+
+
+def _end_idle_threads() -> None:
+    with suppress(KeyError):
+        while True:
+            _idle_pools.popitem()[1].shutdown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_end_idle_threads, after_in_child=_idle_pools.clear)
+
+
+class Workers:
+    """Threads that are borrowed only if a job is worth it, until the end of a `with` block.
+
+    The calling thread takes its share of the tasks, except in a search, whose tasks can be long.
+    There it only waits, so it sees Ctrl-C at once. It then raises `stop`, which the kernels poll.
     """
 
     def __init__(
@@ -69,10 +94,11 @@ class Workers:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        if self._pool is not None:
+    def __exit__(self, error: object, *_: object) -> None:
+        pool, self._pool = self._pool, None
+        if pool and (error or _idle_pools.setdefault(self.count, pool) is not pool):
             self.stop[0] = 1
-            self._pool.shutdown(cancel_futures=True)
+            pool.shutdown(cancel_futures=True)
 
     def split(
         self, n_items: int, item_ns: float, *, fewest: int = 1, most: int = 2**62
@@ -97,20 +123,34 @@ class Workers:
                 self._progress(1 / len(tasks))
             return result
 
-        if len(tasks) <= 1:
+        if len(tasks) <= 1 or (self.count == 1 and not report):
             return [run(task) for task in tasks]
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.count, "mrknn")
         results: dict[int, Result] = {}
-        queue = enumerate(tasks)
+        parts = even_slices(len(tasks), min(self.count, len(tasks)))
+        shares = [deque(range(part.start, part.stop)) for part in parts]
 
-        def drain() -> None:
-            for number, task in queue:
-                if self.stop[0]:
-                    return
-                results[number] = run(task)
+        def drain(own: deque[int]) -> None:
+            try:
+                for number in _claims(own, shares):
+                    if self.stop[0]:
+                        return
+                    results[number] = run(tasks[number])
+            finally:
+                # They are empty already, unless a task failed.
+                for share in shares:
+                    share.clear()
 
-        threads = [self._pool.submit(drain) for _ in range(min(self.count, len(tasks)))]
-        for thread in wait(threads, return_when=FIRST_EXCEPTION).done:
-            thread.result()
+        self._pool = (
+            self._pool
+            or _idle_pools.pop(self.count, None)
+            or ThreadPoolExecutor(self.count, "mrknn")
+        )
+        threads = [self._pool.submit(drain, share) for share in shares[not report :]]
+        if report:
+            threads = list(wait(threads, return_when=FIRST_EXCEPTION).done)
+        else:
+            drain(shares[0])
+        for thread in threads:
+            if not thread.cancel():
+                thread.result()
         return [results[number] for number in range(len(tasks))]

@@ -30,9 +30,55 @@ def test_a_small_job_runs_in_the_calling_thread():
     assert threads == [threading.current_thread()]
 
 
-def test_a_tasks_error_reaches_the_caller():
+@pytest.mark.parametrize("report", [False, True])
+@pytest.mark.parametrize("divisors", [[0, 1, 2, 3], [1, 2, 0, 3]])
+def test_a_tasks_error_reaches_the_caller(divisors, report):
     with pytest.raises(ZeroDivisionError), Workers(2) as workers:
-        workers.map(lambda divisor: 1 / divisor, [1, 0, 2, 3])
+        workers.map(lambda divisor: 1 / divisor, divisors, report=report)
+
+
+def threads_of_a_search(count):
+    """Return the threads of tasks that can only end if all run at once."""
+    barrier = threading.Barrier(count, timeout=60)
+
+    def meet(_):
+        barrier.wait()
+        return threading.current_thread()
+
+    with Workers(count) as workers:
+        return set(workers.map(meet, range(count), report=True))
+
+
+def test_threads_serve_the_next_call():
+    assert threads_of_a_search(3) == threads_of_a_search(3)
+
+
+def test_calls_at_once_do_not_wait_for_each_others_threads():
+    with Workers(2) as workers:
+        inner = workers.map(threads_of_a_search, [2, 2], report=True)
+    assert list(map(len, inner)) == [2, 2]
+
+
+def test_a_slow_tasks_share_is_taken_over():
+    rest_done = threading.Semaphore(0)
+
+    def run(task):
+        if task:
+            return rest_done.release()
+        return all(rest_done.acquire(timeout=60) for _ in range(9))
+
+    with Workers(2) as workers:
+        assert workers.map(run, range(10))[0]
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_idle_threads_end_before_a_fork():
+    threads = threads_of_a_search(2)
+    child = multiprocessing.get_context("fork").Process(target=int)
+    child.start()
+    child.join()
+    assert not any(thread.is_alive() for thread in threads)
 
 
 def test_the_default_respects_joblibs_limit(monkeypatch):
