@@ -8,7 +8,16 @@ from numpy.typing import NDArray
 from mrknn.search.compiling import aligned, frozen, inlined, kernel
 from mrknn.search.distances import accumulate, is_ranked, limit
 from mrknn.search.shortlist import Shortlists, add, review
-from mrknn.search.simd import LANES, convert, copies, first_lanes, load, not_above, prefetch_row
+from mrknn.search.simd import (
+    LANES,
+    convert,
+    copies,
+    counting_from,
+    first_lanes,
+    load,
+    not_above,
+    prefetch_row,
+)
 from mrknn.search.workers import Workers
 
 # A whole number of vectors on every CPU.
@@ -108,7 +117,7 @@ def search_run(judge: Judge, start: int, end: int, shortlists: Shortlists, slot:
             most = least if is_ranked(formula) else copies(np.float32(np.inf))
             first += LANES
             if (near or len(point) <= NARROW) and add(
-                shortlists, slot, near, first - LANES, least, most
+                shortlists, slot, near, counting_from(first - LANES), least, most
             ):
                 break
         if state.count >= state.due:

@@ -13,11 +13,14 @@ from mrknn.search.shortlist import Shortlists, add, bound_kth, review, tighten
 from mrknn.search.simd import (
     LANES,
     copies,
+    count_bits,
+    counting_from,
     first_lanes,
     lane_max,
     load,
     not_above,
     prefetch_row,
+    squeeze,
     store,
 )
 from mrknn.search.tile import (
@@ -31,7 +34,8 @@ from mrknn.search.tile import (
 
 # A strip of a cell stays in cache while every tile of queries passes over it.
 STRIP_BYTES = 256 * 1024
-STRIP_ROWS = 1024
+# It holds a small cell whole, so that all its rows make a query's first bound.
+STRIP_ROWS = 1600
 PROBE = np.dtype([("square", "f8"), ("true_square", "f8"), ("error", "f8")])
 
 
@@ -52,12 +56,22 @@ class Judge(NamedTuple):
         return chord(self.formula, distance)
 
 
+class _Passed(NamedTuple):
+    """The rows of a strip that passed for one query, and the vectors that they were in."""
+
+    scores: NDArray[np.float32]
+    errors: NDArray[np.float32]
+    positions: NDArray[np.int32]
+    vectors: NDArray[np.int32]
+
+
 class Probes(NamedTuple):
     """Queries as the cell being scanned sees them."""
 
     tile: Tile
     records: NDArray[Any]
     residuals: NDArray[np.float32]
+    passed: _Passed
 
     @classmethod
     def empty(cls, n_queries: int, width: int) -> "Probes":
@@ -71,7 +85,36 @@ class Probes(NamedTuple):
             aligned((TILE_QUERIES, strip_rows), np.float32),
             aligned((TILE_QUERIES, LANES), np.float32),
         )
-        return cls(tile, np.empty(n_slots, PROBE), aligned((width,), np.float32))
+        floats, integers = (np.empty((2, strip_rows), kind) for kind in (np.float32, np.int32))
+        passed = _Passed(*floats, *integers)
+        return cls(tile, np.empty(n_slots, PROBE), aligned((width,), np.float32), passed)
+
+
+@inlined
+def _gather(
+    scores: NDArray[np.float32],
+    errors: NDArray[np.float32],
+    position: int,
+    test: tuple[float, float, float],
+    passed: _Passed,
+) -> int:
+    """Pack the rows that pass together, with no branch on any one, and count them.
+
+    `test` is a threshold's slope and floor, and the most that any row's error adds to its score.
+    """
+    slope, floor, allowance = test
+    n_vectors = count = 0
+    for first in range(0, len(errors), LANES):
+        passed.vectors[np.uint64(n_vectors)] = first
+        n_vectors += not_above(floor, load(scores, first) + allowance) != 0
+    for first in passed.vectors[:n_vectors]:
+        values, sizes = load(scores, first), load(errors, first)
+        lanes = not_above(floor, values + sizes * slope) & first_lanes(len(errors) - first)
+        store(passed.scores, count, squeeze(lanes, values))
+        store(passed.errors, count, squeeze(lanes, sizes))
+        store(passed.positions, count, squeeze(lanes, counting_from(position + first)))
+        count += count_bits(lanes)
+    return count
 
 
 @inlined
@@ -79,7 +122,7 @@ def _pick(
     cells: Cells,
     cell: Any,
     strip: tuple[int, int, int],
-    results: tuple[NDArray[np.float32], Any],
+    results: tuple[NDArray[np.float32], Any, _Passed],
     probe: Any,
     shortlists: Shortlists,
     query: int,
@@ -87,7 +130,7 @@ def _pick(
 ) -> None:
     """Shortlist the rows that pass, of a strip given as (position, place in the panels, count)."""
     position, place, count = strip
-    scores, peaks = results
+    scores, peaks, passed = results
     state, rounding, size = shortlists.states[query], cells.rounding, 1 / cell.unit
     if state.reach == np.inf:
         # The best row of each lane gives a first bound.
@@ -95,18 +138,21 @@ def _pick(
         store(shortlists.spare, 0, most)
         tighten(shortlists, query, bound_kth(shortlists.spare, LANES, shortlists.k))
     slope, floor = threshold(probe, state.reach * cell.unit, cell.radius, rounding)
-    if lane_max(peaks) + slope * cell.error < floor:
+    allowance = slope * cell.error
+    if lane_max(peaks) + allowance < floor:
         return
+    errors = cells.panels.errors[place : place + count]
+    count = _gather(scores, errors, position, (slope, floor, allowance), passed)
     first = 0
     while first < count:
         while first < count:
-            values, errors = load(scores, first), load(cells.panels.errors, place + first)
-            passed = not_above(floor, values + errors * slope)
+            values, sizes = load(passed.scores, first), load(passed.errors, first)
+            lanes = not_above(floor, values + sizes * slope) & first_lanes(count - first)
+            positions = load(passed.positions, first)
             first += LANES
-            if passed:
-                passed &= first_lanes(count + LANES - first)
-                least, most = distance_range(probe, values, errors, size, rounding)
-                if add(shortlists, query, passed, position + first - LANES, least, most):
+            if lanes:
+                least, most = distance_range(probe, values, sizes, size, rounding)
+                if add(shortlists, query, lanes, positions, least, most):
                     break
         if state.count >= state.due:
             review(shortlists, query, judge)
@@ -152,7 +198,7 @@ def scan_cell(
                     cells,
                     cell,
                     (node.start + first, place, count),
-                    (tile.scores[member], load(tile.peaks, member * LANES)),
+                    (tile.scores[member], load(tile.peaks, member * LANES), probes.passed),
                     probes.records[slot + member],
                     shortlists,
                     active[slot + member],

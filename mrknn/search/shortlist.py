@@ -18,7 +18,6 @@ from mrknn.search.simd import (
     choose,
     copies,
     count_bits,
-    counting_from,
     first_lanes,
     lane_min,
     load,
@@ -102,11 +101,13 @@ def _put(shortlists: Shortlists, at: int, kept: int, positions: Any, least: Any,
 
 
 @inlined
-def add(shortlists: Shortlists, slot: int, lanes: int, first: int, least: Any, most: Any) -> bool:
-    """Add some lanes of the rows from position `first` on. Return whether a review cannot wait."""
+def add(
+    shortlists: Shortlists, slot: int, lanes: int, positions: Any, least: Any, most: Any
+) -> bool:
+    """Add some lanes of a vector of rows. Return whether a review cannot wait."""
     state, room = shortlists.states[slot], shortlists.least.shape[1]
     count = state.count
-    count += _put(shortlists, slot * room + count, lanes, counting_from(first), least, most)
+    count += _put(shortlists, slot * room + count, lanes, positions, least, most)
     state.count = count
     return count > room - LANES
 
