@@ -6,7 +6,7 @@ same names, so that each kernel is compiled for the formula it is given:
 - `accumulate` adds one feature's difference to a running total, for scalars and vectors alike.
 - `limit` gives a total that no row within a distance can exceed, whatever the rounding.
 - `is_ranked` says whether totals, within float32's range, rank rows as their distances do.
-- `distance` turns a row's total into the distance that is returned.
+- `distance` turns a row's sums into the distance that is returned.
 
 Those that the scan can serve also have `chord` (see `embedding`).
 """
@@ -31,6 +31,18 @@ LARGEST_WHOLE_POWER = 16
 SMALLEST_RANKED_POWER = 0.2
 
 
+class Sums(NamedTuple):
+    """Sums over the features of a query and a row, or a vector of rows.
+
+    The compiler drops those that a formula does not read.
+    """
+
+    total: Any
+    dot: Any
+    row_square: Any
+    query_square: float
+
+
 @method
 def accumulate(formula: Any, total: Any, difference: Any) -> Any:
     """Return `total` with one more feature's difference in it."""
@@ -47,8 +59,8 @@ def is_ranked(formula: Any) -> Any:
 
 
 @method
-def distance(formula: Any, total: float, row: Point, query: Point) -> Any:
-    """Return the distance of a row whose differences, first to last, accumulate to `total`."""
+def distance(formula: Any, sums: Sums, row: Point, query: Point) -> Any:
+    """Return the distance of a row whose features, first to last, add up to `sums`."""
 
 
 @method
@@ -57,12 +69,30 @@ def chord(formula: Any, bound: float) -> Any:
 
 
 @inlined
+def add_feature(formula: Any, sums: Sums, value: Any, coordinate: float) -> Sums:
+    """Return `sums` with one more feature in them: a row's value, and the query's coordinate."""
+    return Sums(
+        accumulate(formula, sums.total, value - coordinate),
+        sums.dot + value * coordinate,
+        sums.row_square + value * value,
+        sums.query_square + coordinate * coordinate,
+    )
+
+
+@inlined
+def _scaled_sums(
+    formula: Any, row: Point, query: Point, row_unit: float, query_unit: float
+) -> Sums:
+    sums = Sums(0.0, 0.0, 0.0, 0.0)
+    for feature in range(len(query)):
+        sums = add_feature(formula, sums, row[feature] * row_unit, query[feature] * query_unit)
+    return sums
+
+
+@inlined
 def measure(formula: Any, row: Point, query: Point) -> float:
     """Return the distance between a row and a query."""
-    total = 0.0
-    for feature in range(len(query)):
-        total = accumulate(formula, total, row[feature] - query[feature])
-    return distance(formula, total, row, query)
+    return distance(formula, _scaled_sums(formula, row, query, 1.0, 1.0), row, query)
 
 
 @subroutine
@@ -94,9 +124,9 @@ class Euclidean(NamedTuple):
     def is_ranked(self) -> bool:
         return True
 
-    def distance(self, total: float, row: Point, query: Point) -> float:
-        if total > TINY_TOTAL:
-            return math.sqrt(total)
+    def distance(self, sums: Sums, row: Point, query: Point) -> float:
+        if sums.total > TINY_TOTAL:
+            return math.sqrt(sums.total)
         unit, total = _rescaled(self, row, query)
         return unit * math.sqrt(total)
 
@@ -116,8 +146,8 @@ class Manhattan(NamedTuple):
     def is_ranked(self) -> bool:
         return True
 
-    def distance(self, total: float, row: Point, query: Point) -> float:
-        return total
+    def distance(self, sums: Sums, row: Point, query: Point) -> float:
+        return sums.total
 
 
 class Chebyshev(NamedTuple):
@@ -132,8 +162,8 @@ class Chebyshev(NamedTuple):
     def is_ranked(self) -> bool:
         return True
 
-    def distance(self, total: float, row: Point, query: Point) -> float:
-        return total
+    def distance(self, sums: Sums, row: Point, query: Point) -> float:
+        return sums.total
 
 
 class Minkowski(NamedTuple):
@@ -155,8 +185,8 @@ class Minkowski(NamedTuple):
     def is_ranked(self) -> bool:
         return self.p >= SMALLEST_RANKED_POWER
 
-    def distance(self, total: float, row: Point, query: Point) -> float:
-        unit = 1.0
+    def distance(self, sums: Sums, row: Point, query: Point) -> float:
+        unit, total = 1.0, sums.total
         if not TINY_TOTAL < total < np.inf:
             unit, total = _rescaled(self, row, query)
         return unit * power(total, 1 / self.p)
@@ -179,17 +209,6 @@ def cosine_of(dot: float, row_square: float, query_square: float) -> float:
     return min(max(1 - dot / math.sqrt(row_square * query_square), 0.0), 2.0)
 
 
-@inlined
-def _products(row: Point, query: Point, row_unit: float, query_unit: float) -> Any:
-    dot = row_square = query_square = 0.0
-    for feature in range(len(query)):
-        x, q = row[feature] * row_unit, query[feature] * query_unit
-        dot += x * q
-        row_square += x * x
-        query_square += q * q
-    return dot, row_square, query_square
-
-
 class Cosine(NamedTuple):
     """One minus the cosine of the angle; 1 for a row of zeros. Differences say nothing of it."""
 
@@ -202,12 +221,10 @@ class Cosine(NamedTuple):
     def is_ranked(self) -> bool:
         return False
 
-    def distance(self, total: float, row: Point, query: Point) -> float:
-        dot, row_square, query_square = _products(row, query, 1.0, 1.0)
-        if not (1e-140 < row_square < 1e140 and 1e-140 < query_square < 1e140):
-            units = binary_unit(row), binary_unit(query)
-            dot, row_square, query_square = _products(row, query, units[0], units[1])
-        return cosine_of(dot, row_square, query_square)
+    def distance(self, sums: Sums, row: Point, query: Point) -> float:
+        if not (1e-140 < sums.row_square < 1e140 and 1e-140 < sums.query_square < 1e140):
+            sums = _scaled_sums(self, row, query, binary_unit(row), binary_unit(query))
+        return cosine_of(sums.dot, sums.row_square, sums.query_square)
 
     def chord(self, bound: float) -> float:
         return math.sqrt(2 * bound)
@@ -225,7 +242,7 @@ class Haversine(NamedTuple):
     def is_ranked(self) -> bool:
         return False
 
-    def distance(self, total: float, row: Point, query: Point) -> float:
+    def distance(self, sums: Sums, row: Point, query: Point) -> float:
         north = math.sin(0.5 * (row[0] - query[0]))
         east = math.sin(0.5 * (row[1] - query[1]))
         square = north * north + math.cos(query[0]) * math.cos(np.float64(row[0])) * east * east
@@ -247,13 +264,13 @@ class NanEuclidean(NamedTuple):
     def is_ranked(self) -> bool:
         return False
 
-    def distance(self, total: float, row: Point, query: Point) -> float:
+    def distance(self, sums: Sums, row: Point, query: Point) -> float:
         n_shared = 0
         for feature in range(len(query)):
             n_shared += not math.isnan(row[feature] - query[feature])
         if n_shared == 0:
             return np.nan
-        unit = 1.0
+        unit, total = 1.0, sums.total
         if total <= TINY_TOTAL:
             unit, total = _rescaled(self, row, query)
         return unit * math.sqrt(total * (len(query) / n_shared))

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mrknn.search.abreast import ABREAST, STRIDE, feature_of, features_of, lane_of, zeros
 from mrknn.search.compiling import inlined, method
-from mrknn.search.distances import accumulate, distance
+from mrknn.search.distances import Sums, add_feature, distance
 from mrknn.search.nearest import Lists, clear, finish, offer
 from mrknn.search.simd import LANES, choose, copies, load, not_above, store
 
-# Each sum is one chain of additions, so rows are measured this many at a time.
-ABREAST = 4
-PREFETCH_ROWS = 12
+PREFETCH_ROWS = 16
 # Ranking compares every pair of rows, which beats a heap up to about this k.
 LONGEST_RANKED = 768
 
@@ -47,30 +46,50 @@ def fetch(judge: Any, position: int) -> None:
 
 
 @inlined
+def _row(judge: Any, positions: NDArray[np.int32], at: int) -> Any:
+    """Return `row_at` for a lane. Spare lanes repeat the last."""
+    return row_at(judge, positions[np.uint64(min(at, len(positions) - 1))])
+
+
+@inlined
+def _sum_abreast(formula: Any, rows: Any, point: NDArray[np.float64]) -> Sums:
+    sums, n_strided = Sums(zeros(), zeros(), zeros(), 0.0), len(point) // STRIDE * STRIDE
+    for first in range(0, n_strided, STRIDE):
+        features = features_of(rows, first)
+        for step in range(STRIDE):
+            sums = add_feature(formula, sums, features[step], point[np.uint64(first + step)])
+    for feature in range(n_strided, len(point)):
+        sums = add_feature(formula, sums, feature_of(rows, feature), point[np.uint64(feature)])
+    return sums
+
+
+@inlined
 def _measure(
     judge: Any, positions: NDArray[np.int32], point: NDArray[np.float64], bench: Bench
 ) -> None:
-    formula, last = judge.formula, len(positions) - 1
     n_fetched = 0
     for first in range(0, len(positions), ABREAST):
-        while n_fetched <= min(first + PREFETCH_ROWS, last):
+        while n_fetched < min(first + PREFETCH_ROWS, len(positions)):
             fetch(judge, positions[n_fetched])
             n_fetched += 1
-        a = row_at(judge, positions[first])[0]
-        b = row_at(judge, positions[min(first + 1, last)])[0]
-        c = row_at(judge, positions[min(first + 2, last)])[0]
-        d = row_at(judge, positions[min(first + 3, last)])[0]
-        total_a = total_b = total_c = total_d = 0.0
-        for feature in range(len(point)):
-            total_a = accumulate(formula, total_a, a[feature] - point[feature])
-            total_b = accumulate(formula, total_b, b[feature] - point[feature])
-            total_c = accumulate(formula, total_c, c[feature] - point[feature])
-            total_d = accumulate(formula, total_d, d[feature] - point[feature])
-        totals = bench.distances[first:]
-        totals[0], totals[1], totals[2], totals[3] = total_a, total_b, total_c, total_d
-    for at in range(len(positions)):
-        row, bench.rows[at] = row_at(judge, positions[at])
-        bench.distances[at] = distance(formula, bench.distances[at], row, point)
+        rows = (
+            _row(judge, positions, first)[0],
+            _row(judge, positions, first + 1)[0],
+            _row(judge, positions, first + 2)[0],
+            _row(judge, positions, first + 3)[0],
+            _row(judge, positions, first + 4)[0],
+            _row(judge, positions, first + 5)[0],
+            _row(judge, positions, first + 6)[0],
+            _row(judge, positions, first + 7)[0],
+        )
+        totals, dots, squares, query_square = _sum_abreast(judge.formula, rows, point)
+        for lane in range(min(len(positions) - first, ABREAST)):
+            at = np.uint64(first + lane)
+            row, bench.rows[at] = row_at(judge, positions[at])
+            sums = Sums(
+                lane_of(totals, lane), lane_of(dots, lane), lane_of(squares, lane), query_square
+            )
+            bench.distances[at] = distance(judge.formula, sums, row, point)
 
 
 @inlined
