@@ -12,8 +12,10 @@ from mrknn.search.routing import Nodes
 from mrknn.search.simd import (
     LANES,
     PREFETCH_BYTES,
+    convert,
     copies,
     load,
+    load_first,
     load_padded,
     maximum,
     minimum,
@@ -28,6 +30,10 @@ from mrknn.search.workers import Workers
 CELL = np.dtype([("unit", "f8"), ("radius", "f8"), ("error", "f8"), ("first_panel", "i8")])
 # A centre is the median of three means of this many rows, which one outlier cannot drag away.
 CENTRE_SAMPLE = 8
+# A unit this far from its box's keeps residuals well within float32's range.
+UNIT_TOLERANCE = 1e4
+# A cache line of each quad's codes, and a whole share of a panel on every CPU.
+BATCH_ROWS = 16
 PACK_VALUE_NS = 0.5
 MOST_TASK_VALUES = 2**24
 
@@ -45,76 +51,100 @@ class Cells(NamedTuple):
     rounding: float
 
 
-@inlined
-def _rows_ahead(points: NDArray[Any]) -> int:
-    return PREFETCH_BYTES // (points.shape[1] * points.itemsize) + 1
+class _Scratch(NamedTuple):
+    """Room for one batch of rows. `quads` views `codes`, and `words` the panels' codes, by quad."""
+
+    codes: NDArray[np.int8]  # (BATCH_ROWS, width)
+    quads: NDArray[np.uint32]
+    words: NDArray[np.uint32]
+    residuals: NDArray[np.float32]
+    sample: NDArray[np.int32]
 
 
 @inlined
-def _find_box(points: NDArray[Any], members: NDArray[np.int32], box: NDArray[np.float64]) -> None:
-    width = box.shape[1]
-    ahead = _rows_ahead(points)
-    for feature in range(width):
-        box[0, feature], box[1, feature] = np.inf, -np.inf
-    for member in range(len(members)):
-        prefetch_row(points, members[min(member + ahead, len(members) - 1)])
-        for first in range(0, width, LANES):
-            values = load_padded(points, members[member], first)
-            store(box, first, minimum(values, load(box, first)))
-            store(box, width + first, maximum(values, load(box, width + first)))
+def _widen_box(points: NDArray[Any], members: NDArray[np.int32], box: NDArray[np.float64]) -> None:
+    n_features, width = points.shape[1], box.shape[1]
+    for first in range(0, width, LANES):
+        low = high = load_first(points, members[0] * n_features + first, n_features - first)
+        for member in members:
+            values = load_first(points, member * n_features + first, n_features - first)
+            low, high = minimum(values, low), maximum(values, high)
+        store(box, first, minimum(convert(low, np.float64), load(box, first)))
+        store(box, width + first, maximum(convert(high, np.float64), load(box, width + first)))
 
 
 @inlined
-def _find_centre(points: NDArray[Any], members: NDArray[np.int32], centre: NDArray[Any]) -> None:
-    step = len(members) / (3 * CENTRE_SAMPLE)
+def _find_centre(
+    points: NDArray[Any], sample: NDArray[np.int32], box: NDArray[np.float64], centre: NDArray[Any]
+) -> None:
     for first in range(0, len(centre), LANES):
         a = b = c = copies(0.0)
-        for draw in range(CENTRE_SAMPLE):
-            a = a + load_padded(points, members[int(step * (3 * draw))], first)
-            b = b + load_padded(points, members[int(step * (3 * draw + 1))], first)
-            c = c + load_padded(points, members[int(step * (3 * draw + 2))], first)
-        median = maximum(minimum(a, b), minimum(maximum(a, b), c))
-        store(centre, first, median * (1 / CENTRE_SAMPLE))
+        for draw in range(0, len(sample), 3):
+            a = a + load_padded(points, sample[draw], first)
+            b = b + load_padded(points, sample[draw + 1], first)
+            c = c + load_padded(points, sample[draw + 2], first)
+        median = maximum(minimum(a, b), minimum(maximum(a, b), c)) * (1 / CENTRE_SAMPLE)
+        # Rounding must not move it off a constant feature.
+        median = minimum(maximum(median, load(box, first)), load(box, len(centre) + first))
+        store(centre, first, median)
+
+
+@inlined
+def _unit_of(box: NDArray[np.float64]) -> float:
+    extent = size = 0.0
+    for feature in range(box.shape[1]):
+        extent = max(extent, box[1, feature] - box[0, feature])
+        size = max(size, abs(box[0, feature]))
+    return 1 / max(extent if extent else size if size else 1.0, 1e-150)
+
+
+@inlined
+def _fill(points: NDArray[Any], cells: Cells, leaf: int, scratch: _Scratch) -> None:
+    """Quantise a cell's rows in its unit and widen its box to them, reading each from memory once."""
+    node, panels = cells.nodes[leaf], cells.panels
+    members = cells.order[node.start : node.end]
+    cell, centre = cells.records[cells.numbers[leaf]], cells.centres[cells.numbers[leaf]]
+    ahead = PREFETCH_BYTES // (points.shape[1] * points.itemsize) + 1
+    square = error = 0.0
+    for first in range(0, -(-len(members) // PANEL_ROWS) * PANEL_ROWS, BATCH_ROWS):
+        batch, place = members[first : first + BATCH_ROWS], cell.first_panel * PANEL_ROWS + first
+        for at in range(len(batch)):
+            prefetch_row(points, members[min(first + at + ahead, len(members) - 1)])
+            row = quantise(points[batch[at]], centre, cell.unit, scratch.codes[at], scratch.residuals)
+            square, error = max(square, row.square), max(error, row.error)
+            slot = np.uint64(place + at)
+            panels.scales[slot], panels.errors[slot] = row.scale, row.error
+            panels.bases[slot] = base_of(row, cells.rounding)
+        for spare in range(place + len(batch), place + BATCH_ROWS):
+            panels.scales[spare], panels.errors[spare], panels.bases[spare] = 0, 0, np.inf
+        if len(batch):
+            _widen_box(points, batch, cells.boxes[leaf])
+        panel = scratch.words[place // PANEL_ROWS]
+        for quad in range(len(panel)):
+            for at in range(BATCH_ROWS):
+                panel[quad, np.uint64(first % PANEL_ROWS + at)] = _unsigned(scratch.quads[at, quad])
+    cell.radius = math.sqrt(square) * (1 + cells.rounding)
+    cell.error = error * (1 + cells.rounding)
 
 
 @kernel
-def _pack(
-    points: NDArray[Any],
-    cells: Cells,
-    leaves: NDArray[np.int32],
-    words: NDArray[np.uint32],
-    scratch: tuple[NDArray[np.int8], NDArray[np.uint32], NDArray[np.float32]],
-) -> None:
-    """Fill in some cells. `words` views the panels' codes by quad, as `quads` does `codes`."""
-    codes, quads, residuals = scratch
-    panels, ahead = cells.panels, _rows_ahead(points)
+def _pack(points: NDArray[Any], cells: Cells, leaves: NDArray[np.int32], scratch: _Scratch) -> None:
+    sample = scratch.sample
     for leaf in leaves:
-        node, box = cells.nodes[leaf], cells.boxes[leaf]
-        members = cells.order[node.start : node.end]
-        cell, centre = cells.records[cells.numbers[leaf]], cells.centres[cells.numbers[leaf]]
-        _find_box(points, members, box)
-        _find_centre(points, members, centre)
-        extent = size = 0.0
-        for feature in range(len(centre)):
-            centre[feature] = min(max(centre[feature], box[0, feature]), box[1, feature])
-            extent = max(extent, box[1, feature] - box[0, feature])
-            size = max(size, abs(centre[feature]))
-        cell.unit = 1 / max(extent if extent else size if size else 1.0, 1e-150)
-        square = error = 0.0
-        row = quantise(points[members[0]], centre, cell.unit, codes, residuals)
-        for member in range(-(-len(members) // PANEL_ROWS) * PANEL_ROWS):
-            place = cell.first_panel * PANEL_ROWS + member
-            if member < len(members):
-                prefetch_row(points, members[min(member + ahead, len(members) - 1)])
-                row = quantise(points[members[member]], centre, cell.unit, codes, residuals)
-            square, error = max(square, row.square), max(error, row.error)
-            panels.scales[place], panels.errors[place] = row.scale, row.error
-            panels.bases[place] = base_of(row, cells.rounding) if member < len(members) else np.inf
-            panel = words[np.uint64(place) // np.uint64(PANEL_ROWS)]
-            for quad in range(len(panel)):
-                panel[quad, np.uint64(member % PANEL_ROWS)] = _unsigned(quads[quad])
-        cell.radius = math.sqrt(square) * (1 + cells.rounding)
-        cell.error = error * (1 + cells.rounding)
+        node, box, number = cells.nodes[leaf], cells.boxes[leaf], cells.numbers[leaf]
+        for draw in range(len(sample)):
+            sample[draw] = cells.order[node.start + (node.end - node.start) * draw // len(sample)]
+            prefetch_row(points, sample[draw])
+        for feature in range(box.shape[1]):
+            box[0, feature], box[1, feature] = np.inf, -np.inf
+        _widen_box(points, sample, box)
+        _find_centre(points, sample, box, cells.centres[number])
+        # The sample's box gives the unit. If the whole box is far larger, the cell is done again.
+        cell = cells.records[number]
+        cell.unit = np.inf
+        while not 1 / UNIT_TOLERANCE < cell.unit / _unit_of(box) < UNIT_TOLERANCE:
+            cell.unit = _unit_of(box)
+            _fill(points, cells, leaf, scratch)
 
 
 @inlined
@@ -141,9 +171,10 @@ def build_cells(points: NDArray[Any], tree: Tree, workers: Workers) -> Cells:
     cells = Cells(nodes, tree.order, boxes, numbers, records, centres, panels, rounding)
 
     def pack(run: slice) -> None:
-        row = np.empty(width, np.int8)
-        scratch = row, row.view(np.uint32), aligned((width,), np.float32)
-        _pack(points, cells, leaves[run], codes.view(np.uint32)[..., 0], scratch)
+        batch, words = np.zeros((BATCH_ROWS, width), np.int8), codes.view(np.uint32)[..., 0]
+        residuals, sample = aligned((width,), np.float32), np.empty(3 * CENTRE_SAMPLE, np.int32)
+        scratch = _Scratch(batch, batch.view(np.uint32), words, residuals, sample)
+        _pack(points, cells, leaves[run], scratch)
 
     cell_values = points.size / len(leaves)
     most = max(int(MOST_TASK_VALUES / cell_values), 1)
