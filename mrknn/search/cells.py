@@ -11,7 +11,6 @@ from mrknn.search.quantising import base_of, quantise, rounding_of
 from mrknn.search.routing import Nodes
 from mrknn.search.simd import (
     LANES,
-    PREFETCH_BYTES,
     convert,
     copies,
     load,
@@ -34,6 +33,7 @@ CENTRE_SAMPLE = 8
 UNIT_TOLERANCE = 1e4
 # A cache line of each quad's codes, and a whole share of a panel on every CPU.
 BATCH_ROWS = 16
+PREFETCH_ROWS = 2 * BATCH_ROWS
 PACK_VALUE_NS = 0.5
 MOST_TASK_VALUES = 2**24
 
@@ -104,21 +104,23 @@ def _fill(points: NDArray[Any], cells: Cells, leaf: int, scratch: _Scratch) -> N
     node, panels = cells.nodes[leaf], cells.panels
     members = cells.order[node.start : node.end]
     cell, centre = cells.records[cells.numbers[leaf]], cells.centres[cells.numbers[leaf]]
-    ahead = PREFETCH_BYTES // (points.shape[1] * points.itemsize) + 1
     square = error = 0.0
     for first in range(0, -(-len(members) // PANEL_ROWS) * PANEL_ROWS, BATCH_ROWS):
         batch, place = members[first : first + BATCH_ROWS], cell.first_panel * PANEL_ROWS + first
+        # The box goes first: its short loop keeps many of the rows' loads in flight.
+        if len(batch):
+            _widen_box(points, batch, cells.boxes[leaf])
         for at in range(len(batch)):
-            prefetch_row(points, members[min(first + at + ahead, len(members) - 1)])
-            row = quantise(points[batch[at]], centre, cell.unit, scratch.codes[at], scratch.residuals)
+            prefetch_row(points, members[min(first + at + PREFETCH_ROWS, len(members) - 1)])
+            row = quantise(
+                points[batch[at]], centre, cell.unit, scratch.codes[at], scratch.residuals
+            )
             square, error = max(square, row.square), max(error, row.error)
             slot = np.uint64(place + at)
             panels.scales[slot], panels.errors[slot] = row.scale, row.error
             panels.bases[slot] = base_of(row, cells.rounding)
         for spare in range(place + len(batch), place + BATCH_ROWS):
             panels.scales[spare], panels.errors[spare], panels.bases[spare] = 0, 0, np.inf
-        if len(batch):
-            _widen_box(points, batch, cells.boxes[leaf])
         panel = scratch.words[place // PANEL_ROWS]
         for quad in range(len(panel)):
             for at in range(BATCH_ROWS):

@@ -20,7 +20,7 @@ END = -1
 # A sample of 8 * sqrt(n) rows holds about 32 repeats for each copy that a typical row has.
 SAMPLE_FACTOR = 8
 MANY_REPEATS = 40
-PREFETCH_ROWS = 16
+PREFETCH_ROWS = 48
 BATCH_ROWS = 128
 ROW_NS = 8
 WORD_NS = 0.2

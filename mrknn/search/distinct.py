@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import kernel
+from mrknn.search.compiling import inlined, kernel
 from mrknn.search.copies import END, Chains, find_copies, number_chains
 from mrknn.search.index import Index
 from mrknn.search.nearest import Lists, precedes
@@ -21,6 +21,7 @@ from mrknn.search.workers import Workers
 
 # Too few to be worth checking for repeats.
 FEW_QUERIES = 32
+BATCH_QUERIES = 32
 # The cost of one neighbour.
 UNFOLD_NS = 25
 REPEAT_NS = 2
@@ -51,30 +52,38 @@ class _Subset:
         return self[:]
 
 
+@inlined
+def _advance(distances: NDArray[np.float64], heads: NDArray[np.int64], at: int, copy: int) -> None:
+    """Replace a chain's head with its next copy, behind any earlier rows at the same distance."""
+    while at + 1 < len(heads) and precedes(distances[at + 1], heads[at + 1], distances[at], copy):
+        heads[at] = heads[at + 1]
+        at += 1
+    heads[at] = copy
+
+
 @kernel
-def _unfold(found: Lists, chains: Chains, lists: Lists) -> None:
-    """Fill each query's list from that of its nearest distinct rows, which is used up."""
-    for query in range(len(found.rows)):
-        distances, heads = found.distances[query], found.rows[query]
-        for at in range(len(heads)):
-            heads[at] = chains.firsts[heads[at]]
-            prefetch(chains.following, heads[at])
-        front = 0
+def _unfold(found: Lists, chains: Chains, lists: Lists, fronts: NDArray[np.uint64]) -> None:
+    """Fill each query's list from that of its nearest distinct rows, which is used up.
+
+    Queries take turns in batches, so that their walks along the chains wait for memory together.
+    """
+    for first in range(0, len(found.rows), len(fronts)):
+        size = min(len(fronts), len(found.rows) - first)
+        for member in range(size):
+            fronts[member], heads = 0, found.rows[first + member]
+            for at in range(len(heads)):
+                heads[at] = chains.firsts[np.uint64(heads[at])]
         for slot in range(lists.rows.shape[1]):
-            distance = lists.distances[query, slot] = distances[front]
-            lists.rows[query, slot] = heads[front]
-            copy = chains.following[heads[front]]
-            if copy == END:
-                front += 1
-                continue
-            # The next copy goes behind any rows at this distance that come before it.
-            at = front
-            while at + 1 < len(heads) and precedes(
-                distances[at + 1], heads[at + 1], distance, copy
-            ):
-                heads[at] = heads[at + 1]
-                at += 1
-            heads[at] = copy
+            for member in range(size):
+                query, front = np.uint64(first + member), fronts[member]
+                lists.distances[query, slot] = found.distances[query, front]
+                row = lists.rows[query, slot] = found.rows[query, front]
+                copy = chains.following[np.uint64(row)]
+                prefetch(chains.following, copy)
+                if copy == END:
+                    fronts[member] = front + np.uint64(1)
+                else:
+                    _advance(found.distances[query], found.rows[query], np.int64(front), copy)
 
 
 class DistinctIndex(Index):
@@ -104,10 +113,12 @@ class DistinctIndex(Index):
     def _search_each(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
         found = self.inner.search(queries, min(k, self.inner.n_rows), workers)
         lists = Lists.allocate(len(queries), k)
-        workers.map(
-            lambda block: _unfold(found.of(block), self._chains, lists.of(block)),
-            workers.split(len(queries), k * UNFOLD_NS),
-        )
+
+        def unfold(block: slice) -> None:
+            fronts = np.empty(BATCH_QUERIES, np.uint64)
+            _unfold(found.of(block), self._chains, lists.of(block), fronts)
+
+        workers.map(unfold, workers.split(len(queries), k * UNFOLD_NS))
         return lists
 
     @cached_property
