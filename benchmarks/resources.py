@@ -42,6 +42,7 @@ FIRST_ROWS = {
     "50,000 x 3": "rng.random((50_000, 3))",
     "50,000 x 30": "rng.random((50_000, 30))",
     "50,000 x 30, with many copies": "rng.random((5000, 30)).repeat(10, axis=0)",
+    "50,000 x 100, correlated": "(rng.random((50_000, 5)) @ rng.random((5, 100))).astype('f4')",
 }
 IRIS = """
 from sklearn.datasets import load_iris

@@ -21,6 +21,7 @@ from mrknn.search.simd import (
     prefetch_row,
     store,
 )
+from mrknn.search.sketching import N_AXES, doubt_of
 from mrknn.search.splitting import Tree, join_boxes
 from mrknn.search.tile import CODE_LIMIT, PANEL_ROWS, QUAD, Panels
 from mrknn.search.workers import Workers
@@ -35,6 +36,7 @@ UNIT_TOLERANCE = 1e4
 BATCH_ROWS = 16
 PREFETCH_ROWS = 2 * BATCH_ROWS
 PACK_VALUE_NS = 0.5
+BOX_SKETCH_NS = 8
 MOST_TASK_VALUES = 2**24
 
 
@@ -100,7 +102,7 @@ def _unit_of(box: NDArray[np.float64]) -> float:
 
 @inlined
 def _fill(points: NDArray[Any], cells: Cells, leaf: int, scratch: _Scratch) -> None:
-    """Quantise a cell's rows in its unit and widen its box to them, reading each from memory once."""
+    """Quantise a cell's rows in its unit and widen its box to them, in one pass over memory."""
     node, panels = cells.nodes[leaf], cells.panels
     members = cells.order[node.start : node.end]
     cell, centre = cells.records[cells.numbers[leaf]], cells.centres[cells.numbers[leaf]]
@@ -137,8 +139,6 @@ def _pack(points: NDArray[Any], cells: Cells, leaves: NDArray[np.int32], scratch
         for draw in range(len(sample)):
             sample[draw] = cells.order[node.start + (node.end - node.start) * draw // len(sample)]
             prefetch_row(points, sample[draw])
-        for feature in range(box.shape[1]):
-            box[0, feature], box[1, feature] = np.inf, -np.inf
         _widen_box(points, sample, box)
         _find_centre(points, sample, box, cells.centres[number])
         # The sample's box gives the unit. If the whole box is far larger, the cell is done again.
@@ -149,14 +149,34 @@ def _pack(points: NDArray[Any], cells: Cells, leaves: NDArray[np.int32], scratch
             _fill(points, cells, leaf, scratch)
 
 
+@kernel
+def _box_leaves(
+    points: NDArray[Any],
+    nodes: Nodes,
+    order: NDArray[np.int32],
+    leaves: NDArray[np.int32],
+    boxes: NDArray[np.float64],
+) -> None:
+    for leaf in leaves:
+        _widen_box(points, order[nodes[leaf].start : nodes[leaf].end], boxes[leaf])
+
+
 @inlined
 def _unsigned(quad: int) -> int:
     """Add `CODE_LIMIT` to each of four signed bytes: 128 by flipping a bit, less the excess."""
     return (quad ^ 0x80808080) - (128 - CODE_LIMIT) * 0x01010101
 
 
-def build_cells(points: NDArray[Any], tree: Tree, workers: Workers) -> Cells:
-    """Box and quantise the leaves of a tree over `points`."""
+def _empty_boxes(n_boxes: int, width: int) -> NDArray[np.float64]:
+    boxes = aligned((n_boxes, 2, width), np.float64)
+    boxes[:, 0], boxes[:, 1] = np.inf, -np.inf
+    return boxes
+
+
+def build_cells(
+    points: NDArray[Any], sketches: NDArray[np.float64] | None, tree: Tree, workers: Workers
+) -> Cells:
+    """Box and quantise the leaves of a tree over `points`, or over their `sketches`."""
     nodes, leaves, n_features = frozen(tree.nodes), tree.leaves, points.shape[1]
     width = -(-n_features // LANES) * LANES
     n_panels = -(-(nodes["end"][leaves] - nodes["start"][leaves]) // PANEL_ROWS)
@@ -167,7 +187,7 @@ def build_cells(points: NDArray[Any], tree: Tree, workers: Workers) -> Cells:
     total = int(n_panels.sum())
     codes = aligned((total, -(-n_features // QUAD), PANEL_ROWS, QUAD), np.uint8)
     panels = Panels(codes, *aligned((3, total * PANEL_ROWS), np.float32))
-    boxes = aligned((len(nodes), 2, width), np.float64)
+    boxes = _empty_boxes(len(nodes), width)
     centres = aligned((len(leaves), width), np.float64)
     rounding = rounding_of(n_features)
     cells = Cells(nodes, tree.order, boxes, numbers, records, centres, panels, rounding)
@@ -181,5 +201,13 @@ def build_cells(points: NDArray[Any], tree: Tree, workers: Workers) -> Cells:
     cell_values = points.size / len(leaves)
     most = max(int(MOST_TASK_VALUES / cell_values), 1)
     workers.map(pack, workers.split(len(leaves), cell_values * PACK_VALUE_NS, most=most))
+    if sketches is not None:
+        doubts = doubt_of(boxes[leaves], n_features)
+        boxes = _empty_boxes(len(nodes), N_AXES)
+        workers.map(
+            lambda run: _box_leaves(sketches, nodes, tree.order, leaves[run], boxes),
+            workers.split(len(leaves), len(points) / len(leaves) * BOX_SKETCH_NS),
+        )
+        boxes[leaves] += doubts[:, None, None] * [[-1], [1]]
     join_boxes(nodes, boxes)
-    return all_frozen(cells)
+    return all_frozen(cells._replace(boxes=boxes))

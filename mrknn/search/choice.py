@@ -11,7 +11,7 @@ from mrknn.search.embedding import EMBEDDED_METRICS
 from mrknn.search.index import Index
 from mrknn.search.metrics import Metric
 from mrknn.search.quantising import MOST_FEATURES
-from mrknn.search.scan import ScanIndex
+from mrknn.search.scan import LARGE_CELL_ROWS, SMALL_CELL_ROWS, ScanIndex
 from mrknn.search.sweep import SweepIndex
 from mrknn.search.tree import TreeIndex
 from mrknn.search.workers import Workers
@@ -26,10 +26,8 @@ MOST_SAMPLED_FEATURES = 96
 # The tree beats the scan, and the sweep, up to a local dimension and a number of features.
 TREE_OVER_SCAN = 5, 16
 TREE_OVER_SWEEP = 8, 64
-# Above this local dimension, boxes prune little. Cells are then large, as each costs time to enter.
+# Above this local dimension, boxes prune little.
 PRUNING_DIMENSION = 9
-SMALL_CELL_ROWS = 1024
-LARGE_CELL_ROWS = 8192
 
 
 def build_dense(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:

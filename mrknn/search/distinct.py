@@ -53,7 +53,7 @@ class _Subset:
 
 
 @inlined
-def _advance(distances: NDArray[np.float64], heads: NDArray[np.int64], at: int, copy: int) -> None:
+def _advance(distances: NDArray[np.float64], heads: NDArray[np.int64], at: Any, copy: int) -> None:
     """Replace a chain's head with its next copy, behind any earlier rows at the same distance."""
     while at + 1 < len(heads) and precedes(distances[at + 1], heads[at + 1], distances[at], copy):
         heads[at] = heads[at + 1]

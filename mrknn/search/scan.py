@@ -33,11 +33,15 @@ from mrknn.search.simd import (
     prefetch_row,
     store,
 )
+from mrknn.search.sketching import find_axes, sketch
 from mrknn.search.splitting import MAX_DEPTH, grow_tree
 from mrknn.search.tile import LAYOUT
 from mrknn.search.values import as_queries, own_rows
 from mrknn.search.workers import Workers
 
+# Where boxes prune little, cells are large, as each costs time to enter.
+SMALL_CELL_ROWS = 1024
+LARGE_CELL_ROWS = 8192
 # What a block of queries may keep in cache.
 BLOCK_BYTES = 4 * 2**20
 MOST_KEPT_BYTES = 2**20
@@ -50,6 +54,8 @@ class _Walk(NamedTuple):
     """Room for a block of queries on their way through the tree."""
 
     points: NDArray[np.float64]  # padded to whole vectors
+    # What meets the tree's planes and boxes: the points' sketches, or else the points.
+    guides: NDArray[np.float64]
     # For each depth, the queries that entered the node being visited there, and their number.
     active: NDArray[np.int32]
     n_active: NDArray[np.int64]
@@ -59,7 +65,8 @@ class _Walk(NamedTuple):
     def empty(cls, n_queries: int, width: int) -> "_Walk":
         active = np.empty((MAX_DEPTH + 2, n_queries), np.int32)
         n_active, stack = np.empty((2, MAX_DEPTH + 2), np.int64)
-        return cls(aligned((n_queries, width), np.float64), active, n_active, stack)
+        points = aligned((n_queries, width), np.float64)
+        return cls(points, points, active, n_active, stack)
 
 
 class _Task(NamedTuple):
@@ -83,7 +90,7 @@ def _scratch(
     n_queries: int, width: int, queries: NDArray[np.float64], lists: Lists, margin: float
 ) -> tuple[_Walk, Probes, Shortlists]:
     shape = n_queries, queries.shape[1], width, lists.rows.shape[1]
-    kept_shape, scratch = getattr(_kept, "scratch", (None, ()))
+    kept_shape, scratch = getattr(_kept, "scratch", (None, None))
     if kept_shape != shape:
         # These stand in for the caller's arrays, which must not be kept alive.
         stand_ins = np.empty((0, shape[1])), Lists.allocate(0, shape[3])
@@ -98,12 +105,12 @@ def _scratch(
 @inlined
 def _enter(cells: Cells, at: int, walk: _Walk, states: NDArray[Any]) -> int:
     """Keep the parent's active queries that are within reach of a node's box, and count them."""
-    box, depth, width = cells.boxes[at], cells.nodes[at].depth, walk.points.shape[1]
+    box, depth, width = cells.boxes[at], cells.nodes[at].depth, walk.guides.shape[1]
     entered, count = walk.active[depth + 1], 0
     for query in walk.active[depth, : walk.n_active[depth]]:
         squares = copies(0.0)
         for first in range(0, width, LANES):
-            values = load(walk.points, query * width + first)
+            values = load(walk.guides, query * width + first)
             gaps = minimum(maximum(values, load(box, first)), load(box, width + first)) - values
             squares = squares + gaps * gaps
         entered[count] = query
@@ -134,7 +141,7 @@ def _visit(
             continue
         active = walk.active[node.depth + 1, : _enter(cells, at, walk, shortlists.states)]
         if len(active) and node.child:
-            below = walk.points[active[len(active) // 2], node.feature] < node.plane
+            below = walk.guides[active[len(active) // 2], node.feature] < node.plane
             stack[height], stack[height + 1] = node.child + below, node.child + 1 - below
             height += 2
         elif len(active) and node.start >= task.rows[0]:
@@ -188,7 +195,7 @@ class ScanIndex(Index):
     """Rows in their own order, and cells of their quantised points."""
 
     def __init__(
-        self, rows: NDArray[Any], metric: Metric, workers: Workers, cell_rows: int = 1024
+        self, rows: NDArray[Any], metric: Metric, workers: Workers, cell_rows: int = SMALL_CELL_ROWS
     ) -> None:
         self._rows = own_rows(rows, workers)
         self.n_rows, self._metric, self._cell_rows = len(rows), metric, cell_rows
@@ -196,8 +203,11 @@ class ScanIndex(Index):
 
     def _quantise(self, workers: Workers) -> None:
         points = embed(self._metric.name, self._rows, workers, are_queries=False)
-        tree = grow_tree(points, self._cell_rows * 3 // 2, self._cell_rows, workers)
-        self._cells, self._layout = build_cells(points, tree, workers), LAYOUT
+        self._axes, self._layout = find_axes(points), LAYOUT
+        sketches = None if self._axes is None else sketch(points, self._axes, workers)
+        size = self._cell_rows if sketches is None else min(self._cell_rows, SMALL_CELL_ROWS)
+        tree = grow_tree(points if sketches is None else sketches, size * 3 // 2, size, workers)
+        self._cells = build_cells(points, sketches, tree, workers)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -208,13 +218,16 @@ class ScanIndex(Index):
     def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
         queries, cells = as_queries(queries), self._cells
         points = embed(self._metric.name, queries, workers, are_queries=True)
-        order, homes = sort_by_leaf(points, cells.nodes, workers)
-        width, margin = cells.boxes.shape[2], margin_of(self._metric.name, queries.shape[1])
+        guides = points if self._axes is None else sketch(points, self._axes, workers)
+        order, homes = sort_by_leaf(guides, cells.nodes, workers)
+        width, margin = cells.centres.shape[1], margin_of(self._metric.name, queries.shape[1])
 
         def scan(block: slice, run: slice, lists: Lists) -> None:
             numbers = order[block]
             task = _Task(numbers, homes[numbers], (run.start, run.stop), workers.stop)
             walk, probes, shortlists = _scratch(len(numbers), width, queries, lists, margin)
+            if guides is not points:
+                walk = walk._replace(guides=guides[numbers])
             judge = Judge(self._metric.formula, self._rows, cells.order)
             _scan(cells, points, task, walk, probes, shortlists, judge)
 

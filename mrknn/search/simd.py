@@ -2,7 +2,7 @@
 
 Everything here is target-neutral LLVM IR, so it is correct on any CPU. Offsets count elements from
 the start of a C-ordered array, whatever its shape, and are not checked. Arithmetic is IEEE, lane
-by lane, with no fusing; a scalar operand stands for a vector of copies.
+by lane, with no fusing unless asked; a scalar operand stands for a vector of copies.
 """
 
 import operator
@@ -148,6 +148,17 @@ root = _lanewise("sqrt")
 lane_sum = _across_lanes(lambda builder, low, high: builder.fadd(low, high))
 lane_max = _across_lanes(greater)
 lane_min = _across_lanes(lesser)
+
+
+@instruction
+def multiply_add(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
+    """Return `vector * factor + addend`. Some CPUs round it once, so it must decide no result."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factors = spread(builder, values[1], LANES)
+        return _llvm_function("fmuladd")(builder, values[0], factors, values[2])
+
+    return vector(vector, vector.dtype, vector), emit
 
 
 @instruction

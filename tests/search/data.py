@@ -37,6 +37,13 @@ def _far_queries(rng, shape):
     return points
 
 
+def _outliers(rng, shape):
+    """Too few for a sample to see, and too large for float32 to square."""
+    points = rng.normal(size=shape)
+    points[rng.integers(shape[0], size=3)] *= 1e30
+    return points
+
+
 def _mostly_zero(rng, shape):
     return rng.normal(size=shape) * (rng.random(shape) < 1 / shape[1])
 
@@ -58,6 +65,7 @@ KINDS = {
     "sorted": lambda rng, shape: np.sort(_gaussian(rng, shape), axis=0),
     "shell": _shell,
     "far queries": _far_queries,
+    "outliers": _outliers,
     "mostly zero": _mostly_zero,
     "scaled copies": _scaled_copies,
 }

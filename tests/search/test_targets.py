@@ -26,6 +26,7 @@ from mrknn.search import Workers
 from tests import reference
 from tests.search.data import KINDS, draw
 from tests.search.test_indexes import ScanIndex, TreeIndex, assert_same, search
+from tests.search.test_sketching import mixed
 
 for kind in KINDS:
     for n_rows, n_features, k in (4000, 3, 10), (2000, 37, 40):
@@ -33,6 +34,9 @@ for kind in KINDS:
         expected = reference.neighbors(rows, queries, k)
         for index_type in ScanIndex, TreeIndex:
             assert_same(search(index_type, rows, queries, k), expected)
+
+rows, queries = mixed(4)[:4950], mixed(4)[4950:]
+assert_same(search(ScanIndex, rows, queries, 5), reference.neighbors(rows, queries, 5))
 
 index, rows, queries = pickle.load(sys.stdin.buffer)
 assert_same(index.search(queries, 5, Workers()), reference.neighbors(rows, queries, 5))
