@@ -1,5 +1,6 @@
 """Turn labels into class numbers. Sorting a million labels would take longer than the search."""
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -76,13 +77,29 @@ def _encode_objects(labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
     return np.array(list(places), labels.dtype), codes
 
 
-def encode_labels(labels: NDArray[Any], n_jobs: int | None = 1) -> tuple[NDArray[Any], Codes]:
-    """Return the sorted classes of a 1-D array, and each label's place among them."""
+def _encode_by_sorting(labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
     if labels.dtype.kind in "OT":
         return _encode_objects(labels)
+    classes = np.unique(labels)
+    return classes, classes.searchsorted(labels).astype(_code_type(len(classes)))
+
+
+def _words(labels: NDArray[Any]) -> NDArray[np.unsignedinteger]:
+    """Return each label's bytes as a row of words. An object's bytes are its address."""
     word = np.dtype(f"u{np.gcd(labels.itemsize, 8)}")
-    words = frozen(labels).view(word).reshape(len(labels), labels.itemsize // word.itemsize)
-    codes = np.empty(len(labels), np.uint8)
+    words = (
+        np.frombuffer(labels.tobytes(), word)
+        if labels.dtype.hasobject
+        else frozen(labels).view(word)
+    )
+    return frozen(words.reshape(len(labels), labels.itemsize // word.itemsize))
+
+
+def encode_labels(labels: NDArray[Any], n_jobs: int | None = 1) -> tuple[NDArray[Any], Codes]:
+    """Return the sorted classes of a 1-D array, and each label's place among them."""
+    if labels.dtype.kind == "T":
+        return _encode_objects(labels)
+    words, codes = _words(labels), np.empty(len(labels), np.uint8)
 
     def number(run: slice) -> NDArray[Any]:
         table = np.zeros((2**TABLE_BITS, 2), np.uint64)
@@ -92,13 +109,13 @@ def encode_labels(labels: NDArray[Any], n_jobs: int | None = 1) -> tuple[NDArray
     with Workers(n_jobs) as workers:
         runs = workers.split(len(labels), LABEL_NS * words.shape[1])
         found = workers.map(number, runs)
-        classes = np.unique(np.concatenate(found, dtype=labels.dtype))
+        classes, places = _encode_by_sorting(np.concatenate(found, dtype=labels.dtype))
         if all(map(len, found)) and len(classes) <= MOST_BYTE_CLASSES:
-            ranks = [classes.searchsorted(seen).astype(np.uint8) for seen in found]
+            edges = [0, *accumulate(map(len, found))]
+            ranks = [places[start:stop] for start, stop in pairwise(edges)]
             workers.map(lambda task: _renumber(codes[runs[task]], ranks[task]), range(len(runs)))
             return classes, codes
-    classes = np.unique(labels)
-    return classes, classes.searchsorted(labels).astype(_code_type(len(classes)))
+    return _encode_by_sorting(labels)
 
 
 def recode(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.int32]:

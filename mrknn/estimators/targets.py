@@ -14,13 +14,11 @@ ClassWeight = dict[Any, float] | list[dict[Any, float]] | str | None
 
 
 def _plain_column(series: Any) -> NDArray[Any]:
-    if series.hasnans:
+    # Factorising makes a Python string for each class, not for each row.
+    codes, labels = series.factorize() if series.dtype.kind == "O" else (None, series)
+    if series.hasnans if codes is None else (codes < 0).any():
         raise ValueError("Input y contains NaN.")
-    if series.dtype.kind != "O":
-        return np.asarray(series)
-    # This makes a Python string for each class, not for each row.
-    codes, labels = series.factorize()
-    return np.asarray(labels)[codes]
+    return np.asarray(labels) if codes is None else np.asarray(labels).take(codes)
 
 
 def plain_targets(y: Any) -> Any:

@@ -52,6 +52,17 @@ def test_encoding_matches_a_sort(n_classes, dtype):
         assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("n_classes", [3, 200, 300])
+@pytest.mark.parametrize("n_objects", [1, 2, 50])
+def test_equal_strings_in_many_objects_are_one_class(n_classes, n_objects, monkeypatch):
+    monkeypatch.setattr("mrknn.search.workers.SHORTEST_TASK_NS", 1000)
+    names = np.array([f"c{code % n_classes}" for code in range(n_classes * n_objects)], object)
+    labels = rng.choice(names, 12_000)[::2]
+    expected = np.unique(labels, return_inverse=True)
+    for found, wanted in zip(encode_labels(labels, n_jobs=2), expected, strict=True):
+        assert_array_equal(found, wanted)
+
+
 def test_more_classes_than_a_byte_holds():
     rows, labels = np.arange(900.0)[:, None], np.arange(900) // 3
     model = MRKNNClassifier(1, class_weight="balanced").fit(rows, labels)
@@ -86,6 +97,8 @@ def test_an_unseen_class_is_a_miss_but_another_type_is_an_error():
         ([0, 1, np.nan, 1], "NaN"),
         (pd.Series([1, 2, None, 1], dtype="Int64"), "NaN"),
         (pd.Series(["a", None, "b", "a"]), "NaN"),
+        (pd.Series(["a", None, "b", "a"], dtype=object), "NaN"),
+        (pd.Series(["a", None, "b", "a"], dtype="category"), "NaN"),
         (np.array(["a", None, "b", "a"], object), "none missing"),
         (np.array(["a", 1, "b", "a"], object), "all strings or all numbers"),
         ([0, 1, 1], "inconsistent numbers of samples"),
