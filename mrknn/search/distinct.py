@@ -16,7 +16,7 @@ from mrknn.search.copies import END, Chains, find_copies, number_chains
 from mrknn.search.index import Index
 from mrknn.search.nearest import Lists, precedes
 from mrknn.search.simd import prefetch
-from mrknn.search.values import as_floats, as_queries
+from mrknn.search.values import as_queries, float_rows
 from mrknn.search.workers import Workers
 
 # Too few to be worth checking for repeats.
@@ -90,7 +90,7 @@ class DistinctIndex(Index):
     """Another index over the distinct rows, and the chains of their copies."""
 
     def __init__(self, rows: NDArray[Any], build: Callable[[Any], Index], workers: Workers) -> None:
-        rows = as_floats(rows)
+        rows = float_rows(rows, workers)
         self.n_rows = len(rows)
         self._chains = find_copies(rows, workers)
         self.inner = build(_Subset(rows, self._chains.firsts))

@@ -90,7 +90,7 @@ def _scratch(
     n_queries: int, width: int, queries: NDArray[np.float64], lists: Lists, margin: float
 ) -> tuple[_Walk, Probes, Shortlists]:
     shape = n_queries, queries.shape[1], width, lists.rows.shape[1]
-    kept_shape, scratch = getattr(_kept, "scratch", (None, None))
+    kept_shape, scratch = vars(_kept).get("scratch", (None, None))
     if kept_shape != shape:
         # These stand in for the caller's arrays, which must not be kept alive.
         stand_ins = np.empty((0, shape[1])), Lists.allocate(0, shape[3])

@@ -12,7 +12,7 @@ from mrknn.search.metrics import Metric
 from mrknn.search.nearest import Lists
 from mrknn.search.shortlist import Shortlists, begin, conclude, room_for
 from mrknn.search.simd import LANES
-from mrknn.search.values import as_floats, as_queries, check_values
+from mrknn.search.values import as_queries, check_values, float_rows
 from mrknn.search.workers import Workers
 
 # A run stays in the first-level cache while a block of queries, in the second, passes over it.
@@ -48,7 +48,7 @@ class SweepIndex(Index):
     """Rows in their own order."""
 
     def __init__(self, rows: NDArray[Any], metric: Metric, workers: Workers) -> None:
-        rows = as_floats(rows)
+        rows = float_rows(rows, workers)
         check_values(rows, workers, allow_nan=metric.allows_nan)
         self.n_rows = len(rows)
         columns = pack_columns(rows, np.arange(self.n_rows, dtype=np.int32), workers)

@@ -37,7 +37,7 @@ from mrknn.search.simd import (
     prefetch,
 )
 from mrknn.search.splitting import MAX_DEPTH, grow_tree, join_boxes
-from mrknn.search.values import as_floats, as_queries, check_values
+from mrknn.search.values import as_queries, check_values, float_rows
 from mrknn.search.workers import Workers
 
 LEAF_ROWS = 96
@@ -136,7 +136,7 @@ class TreeIndex(Index):
     """Rows in tree order, under a formula that only grows with each feature's difference."""
 
     def __init__(self, rows: NDArray[Any], metric: Metric, workers: Workers) -> None:
-        rows = as_floats(rows)
+        rows = float_rows(rows, workers)
         check_values(rows, workers)
         self.n_rows, n_features = rows.shape
         nodes, order, leaves = grow_tree(rows, LEAF_ROWS, BUCKET_ROWS, workers)

@@ -77,22 +77,36 @@ def check_values(rows: NDArray[Any], workers: Workers, *, allow_nan: bool = Fals
         workers.map(check, _chunks(rows, workers))
 
 
-def own_rows(rows: NDArray[Any], workers: Workers) -> NDArray[np.floating]:
-    """Return a checked, frozen copy of rows: in float32 if that loses nothing, else float64."""
+def _narrowest_copy(rows: NDArray[Any], workers: Workers) -> tuple[NDArray[np.floating], bool]:
+    """Return a frozen copy, in float32 if that loses nothing, and whether all is in range."""
 
-    def copied(part: NDArray[Any], dtype: type) -> NDArray[np.floating] | None:
+    def copied(part: NDArray[Any], dtype: type) -> tuple[NDArray[np.floating], bool]:
         copy: NDArray[np.floating] = np.empty(part.shape, dtype)
         whole = workers.map(
             lambda chunk: _copy_whole(as_floats(part[chunk]).ravel(), copy[chunk].ravel()),
             _chunks(part, workers),
         )
-        return frozen(copy) if all(whole) else None
+        return frozen(copy), all(whole)
 
-    sample = rows[:: max(len(rows) // NARROWING_SAMPLE_ROWS, 1)]
-    copy = copied(rows, np.float32) if copied(sample, np.float32) is not None else None
-    if copy is None:
-        copy = copied(rows, np.float64)
-    if copy is None:
+    if copied(rows[:: max(len(rows) // NARROWING_SAMPLE_ROWS, 1)], np.float32)[1]:
+        copy, whole = copied(rows, np.float32)
+        if whole:
+            return copy, whole
+        del copy
+    return copied(rows, np.float64)
+
+
+def float_rows(rows: NDArray[Any], workers: Workers) -> NDArray[np.floating]:
+    """Like `as_floats`, but many rows that need converting get every thread and may be narrowed."""
+    is_ready = isinstance(rows, np.ndarray) and rows.dtype.char in "fd" and rows.flags.c_contiguous
+    if is_ready or len(rows) * rows.shape[1] <= CHUNK_VALUES:
+        return as_floats(rows)
+    return _narrowest_copy(rows, workers)[0]
+
+
+def own_rows(rows: NDArray[Any], workers: Workers) -> NDArray[np.floating]:
+    """Return a checked, frozen copy of rows: in float32 if that loses nothing, else float64."""
+    copy, in_range = _narrowest_copy(rows, workers)
+    if not in_range:
         check_values(rows, workers)
-    assert copy is not None
     return copy

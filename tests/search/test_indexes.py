@@ -144,6 +144,15 @@ def test_an_index_owns_its_rows_in_any_layout(index_type, layout):
     np.testing.assert_array_equal(index.rows(17, 2900), rows[17:2900])
 
 
+@pytest.mark.parametrize("index_type", INDEXES)
+@pytest.mark.parametrize("kind", ["gaussian", "grid", "binary", "float32"])
+def test_rows_converted_in_chunks_give_the_same_neighbours(index_type, kind, monkeypatch):
+    monkeypatch.setattr("mrknn.search.values.CHUNK_VALUES", 1000)
+    rows, queries = draw(kind, 7, 3000, 6)
+    found = search(index_type, np.asfortranarray(rows), queries, 4, n_jobs=2)
+    assert_same(found, reference.neighbors(rows, queries, 4))
+
+
 def test_one_value_that_float32_would_round_keeps_all_rows_in_float64():
     rows = np.arange(40_000.0).reshape(-1, 8)
     rows[1234, 5] += 1e-9
