@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from mrknn.search.copies import has_many_copies
-from mrknn.search.dimension import estimate_dimension
+from mrknn.search.dimension import estimate_dimension, has_many_ties
 from mrknn.search.distinct import DistinctIndex
 from mrknn.search.embedding import EMBEDDED_METRICS
 from mrknn.search.index import Index
@@ -23,9 +23,13 @@ FEW_VALUES = 4096
 FEW_ROWS = 512
 # Boxes around wider rows than this prune little, whatever their local dimension.
 MOST_SAMPLED_FEATURES = 96
-# The tree beats the scan, and the sweep, up to a local dimension and a number of features.
-TREE_OVER_SCAN = 5, 16
+# The tree beats the sweep up to a local dimension and a number of features.
 TREE_OVER_SWEEP = 8, 64
+# It beats the scan up to this many features. Beyond, the local dimension plus half the features
+# must be within a limit, which is higher for values that tie, as its small leaves part them.
+TREE_FEATURES = 5
+TREE_OVER_SCAN = 6.2
+TIED_TREE_OVER_SCAN = 7.5
 # Above this local dimension, boxes prune little.
 PRUNING_DIMENSION = 9
 
@@ -37,17 +41,26 @@ def build_dense(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Wor
     return _build(rows, metric, algorithm, workers)
 
 
+def _suits_tree(rows: NDArray[Any], dimension: float, can_scan: bool) -> bool:
+    n_features = rows.shape[1]
+    if not can_scan:
+        return dimension <= TREE_OVER_SWEEP[0] and n_features <= TREE_OVER_SWEEP[1]
+    burden = dimension + n_features / 2
+    if n_features <= TREE_FEATURES or burden <= TREE_OVER_SCAN:
+        return True
+    return burden <= TIED_TREE_OVER_SCAN and has_many_ties(rows)
+
+
 def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
     n_rows, n_features = rows.shape
     if n_rows * n_features <= FEW_VALUES and algorithm == "auto":
         return SweepIndex(rows, metric, workers)
     can_scan = metric.name in EMBEDDED_METRICS and n_features <= MOST_FEATURES
-    most_dimensions, most_features = TREE_OVER_SCAN if can_scan else TREE_OVER_SWEEP
-    is_plain = not most_dimensions < n_features <= MOST_SAMPLED_FEATURES or n_rows <= FEW_ROWS
+    most_unsampled = TREE_FEATURES if can_scan else TREE_OVER_SWEEP[0]
+    is_plain = not most_unsampled < n_features <= MOST_SAMPLED_FEATURES or n_rows <= FEW_ROWS
     dimension = n_features if is_plain else estimate_dimension(rows)
-    suits_tree = dimension <= most_dimensions and n_features <= most_features
     if metric.name in TREE_METRICS and (
-        suits_tree if algorithm == "auto" else algorithm != "brute"
+        _suits_tree(rows, dimension, can_scan) if algorithm == "auto" else algorithm != "brute"
     ):
         return TreeIndex(rows, metric, workers)
     if not can_scan:

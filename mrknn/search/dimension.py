@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 SAMPLE_ROWS = 1024
 PROBES = 24
 NEIGHBORS = 8
+TIE_SAMPLE_ROWS = 64
+MANY_TIES = 0.3
 
 
 def estimate_dimension(rows: NDArray[Any]) -> float:
@@ -28,3 +30,9 @@ def estimate_dimension(rows: NDArray[Any]) -> float:
         squares[squares <= 1e-12 * lengths] = np.inf
         nearest = np.partition(squares, NEIGHBORS - 1)[:, :NEIGHBORS]
         return float(2 / np.log(nearest[:, -1:] / nearest[:, :-1]).mean())
+
+
+def has_many_ties(rows: NDArray[Any]) -> bool:
+    """Whether features tend to take few values, as counts, codes and flags do."""
+    sample = np.sort(rows[:: max(len(rows) // TIE_SAMPLE_ROWS, 1)], axis=0)
+    return bool((sample[1:] == sample[:-1]).mean() > MANY_TIES)
