@@ -17,10 +17,9 @@ from mrknn.search.tree import TreeIndex
 from mrknn.search.workers import Workers
 
 TREE_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
-# Up to this many values, no index repays the cost of building or entering it.
-FEW_VALUES = 4096
-# Too few to be worth sampling.
+# Too few to be worth sampling. If they hold few values too, no index repays being entered.
 FEW_ROWS = 512
+FEW_VALUES = 4096
 # Boxes around wider rows than this prune little, whatever their local dimension.
 MOST_SAMPLED_FEATURES = 96
 # The tree beats the sweep up to a local dimension and a number of features.
@@ -53,7 +52,7 @@ def _suits_tree(rows: NDArray[Any], dimension: float, can_scan: bool) -> bool:
 
 def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
     n_rows, n_features = rows.shape
-    if n_rows * n_features <= FEW_VALUES and algorithm == "auto":
+    if n_rows <= FEW_ROWS and n_rows * n_features <= FEW_VALUES and algorithm == "auto":
         return SweepIndex(rows, metric, workers)
     can_scan = metric.name in EMBEDDED_METRICS and n_features <= MOST_FEATURES
     most_unsampled = TREE_FEATURES if can_scan else TREE_OVER_SWEEP[0]
