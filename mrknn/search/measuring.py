@@ -26,13 +26,14 @@ class Bench(NamedTuple):
     bits: NDArray[np.int64]
     rows: NDArray[np.int32]
     ranks: NDArray[np.int32]
+    ranked: NDArray[np.int32]
 
     @classmethod
     def empty(cls, n_rows: int) -> "Bench":
         """Return room for some rows, and for a vector to overhang."""
         distances = np.empty(n_rows + LANES)
-        rows = np.empty(n_rows + LANES, np.int32)
-        return cls(distances, distances.view(np.int64), rows, np.empty(LANES, np.int32))
+        rows, ranked = np.empty((2, n_rows + LANES), np.int32)
+        return cls(distances, distances.view(np.int64), rows, np.empty(LANES, np.int32), ranked)
 
 
 @method
@@ -94,7 +95,7 @@ def _measure(
 
 @inlined
 def _rank(bench: Bench, count: int, lists: Lists, query: int) -> None:
-    """Write each row to the slot that is the number of rows before it, if there is one."""
+    """Fill a list in order. A row's rank is the number of rows before it."""
     distances, rows = lists.distances[query], lists.rows[query]
     for first in range(0, count, LANES):
         bits, numbers = load(bench.bits, first), load(bench.rows, first)
@@ -106,12 +107,10 @@ def _rank(bench: Bench, count: int, lists: Lists, query: int) -> None:
             ranks = choose(is_after, ranks, ranks + 1)
         store(bench.ranks, 0, ranks)
         for lane in range(min(count - first, LANES)):
-            rank = np.uint64(bench.ranks[lane])
-            if rank < len(rows):
-                distances[rank], rows[rank] = (
-                    bench.distances[first + lane],
-                    bench.rows[first + lane],
-                )
+            bench.ranked[np.uint32(bench.ranks[lane])] = first + lane
+    for slot in range(min(count, len(rows))):
+        at = np.uint32(bench.ranked[slot])
+        distances[slot], rows[slot] = bench.distances[at], bench.rows[at]
 
 
 @inlined
