@@ -129,13 +129,13 @@ def generate(
 
 # Nothing is tuned to these. Replace any that a constant is then fitted to.
 GENERATED: dict[str, tuple[Any, ...]] = {
-    "clustered_2": (clustered, 5_000_000, 2, 300_000, "", 1),
-    "sorted_uniform_4": (uniform, 700_000, 4, 70_000, "sorted", 2),
-    "walk_12": (walk, 300_000, 12, 30_000, "", 3),
-    "heavy_tailed_24": (heavy_tailed, 120_000, 24, 12_000, "", 4),
-    "shifted_clusters_40": (clustered, 150_000, 40, 8_000, "shifted", 5),
-    "small_table_48": (table, 5_000, 48, 5_000, "", 6),
-    "binary_100": (binary, 70_000, 100, 7_000, "", 7),
-    "low_rank_300": (low_rank, 50_000, 300, 5_000, "", 8),
-    "embeddings_1536": (embeddings, 30_000, 1536, 3_000, "", 9),
+    "clustered_2": (clustered, 5_000_000, 2, 250_000, "", 11),
+    "sorted_uniform_5": (uniform, 600_000, 5, 60_000, "sorted", 12),
+    "walk_11": (walk, 400_000, 11, 40_000, "", 13),
+    "heavy_tailed_28": (heavy_tailed, 100_000, 28, 10_000, "", 14),
+    "small_table_44": (table, 5_000, 44, 5_000, "", 15),
+    "shifted_clusters_72": (clustered, 120_000, 72, 8_000, "shifted", 16),
+    "binary_110": (binary, 80_000, 110, 6_000, "", 17),
+    "low_rank_350": (low_rank, 45_000, 350, 5_000, "", 18),
+    "embeddings_1536": (embeddings, 25_000, 1536, 3_000, "", 19),
 }
