@@ -1,13 +1,17 @@
 """Time mrknn against itself: on one core and two, at ten times the size, and against the CPU."""
 
 import argparse
+import math
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
+from statistics import median
+from typing import Any
 
 from benchmarks.multiplier import peak_products_per_second
-from benchmarks.timing import Report, describe_machine, figure, take_turns
+from benchmarks.timing import Report, describe_machine, figure, seconds_of, take_turns
 from benchmarks.workloads import (
     GENERATED,
     SUITE,
@@ -23,6 +27,7 @@ from mrknn import MRKNNClassifier
 # A workload is large if it has this many training values.
 LARGE_VALUES = 1_500_000
 MOST_GROWTH = 12
+REPEAT_SECONDS = 1.5
 
 
 def _times(workload: Workload, *n_jobs: int) -> list[float]:
@@ -37,24 +42,36 @@ def _times(workload: Workload, *n_jobs: int) -> list[float]:
     return list(take_turns(jobs).values())
 
 
-def _copy_gain(workload: Workload) -> float:
-    """Return what a second core gains in just copying the training rows."""
-    rows = workload.rows
-    halves = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-    with ThreadPoolExecutor(2) as pool:
-        jobs = {"one": rows.copy, "two": lambda: list(pool.map(type(rows).copy, halves))}
-        one, two = take_turns(jobs).values()
-    return one / two
+def _repeat(job: Callable[[], Any], seconds: float) -> float:
+    """Run a job over and over, and return its median time."""
+    times = [seconds_of(job)]
+    while sum(times) < seconds:
+        times.append(seconds_of(job))
+    return median(times)
+
+
+def _ceilings(workload: Workload) -> Iterator[float]:
+    """Yield what a second core gains in fit, then predict, when it runs a process of its own."""
+    rows, labels, queries = workload
+    model = MRKNNClassifier(10, n_jobs=1)
+    for job in partial(model.fit, rows, labels), partial(model.predict, queries):
+        alone = _repeat(job, REPEAT_SECONDS)
+        rival = get_context("fork").Process(target=_repeat, args=(job, math.inf), daemon=True)
+        rival.start()
+        yield 2 * alone / _repeat(job, REPEAT_SECONDS)
+        rival.kill()
+        rival.join()
 
 
 def _cores(report: Report, data: Path | None) -> None:
-    report.table("Workload", "`fit`", "`predict`", "A plain copy of the rows")
+    report.table("Workload", "`fit`", "Its ceiling", "`predict`", "Its ceiling")
     for name in SUITE if data else GENERATED:
         workload = load(name, data) if data else generate(*GENERATED[name])
         if workload.rows.size >= LARGE_VALUES:
             fit_1, predict_1, fit_2, predict_2 = _times(workload, 1, 2)
             gains = fit_1 / fit_2, predict_1 / predict_2
-            report.row([name, *map(figure, [*gains, _copy_gain(workload)])])
+            pairs = zip(gains, _ceilings(workload), strict=True)
+            report.row([name, *(figure(gain) for pair in pairs for gain in pair)])
             for step, gain in zip(("fit", "predict"), gains, strict=True):
                 report.at_least(f"The gain from a second core in {name}'s {step}", gain, 1.8)
 
