@@ -107,6 +107,7 @@ def main() -> None:
 
     rows, labels, queries = generate(table, 60_000, 36, N_QUERIES)
     model = mrknn.MRKNNClassifier(100).fit(rows, labels)
+    model.predict(queries[:100])
     methods = model.predict_all_k, model.predict
     all_k, one_k = take_turns({m.__name__: partial(m, queries) for m in methods}).values()
     print(f"\n`predict_all_k` at max_k=100 takes {all_k / one_k:.2f}x one `predict` at k=100.")
