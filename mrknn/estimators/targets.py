@@ -14,11 +14,14 @@ ClassWeight = dict[Any, float] | list[dict[Any, float]] | str | None
 
 
 def _plain_column(series: Any) -> NDArray[Any]:
-    # Factorising makes a Python string for each class, not for each row.
-    codes, labels = series.factorize() if series.dtype.kind == "O" else (None, series)
-    if series.hasnans if codes is None else (codes < 0).any():
-        raise ValueError("Input y contains NaN.")
-    return np.asarray(labels) if codes is None else np.asarray(labels).take(codes)
+    if series.dtype.kind == "O":
+        # This makes a Python string for each class, not for each row, and finds the gaps.
+        codes, labels = series.factorize()
+        if not (codes < 0).any():
+            return np.asarray(labels).take(codes)
+    elif not series.hasnans:
+        return np.asarray(series)
+    raise ValueError("Input y contains NaN.")
 
 
 def plain_targets(y: Any) -> Any:

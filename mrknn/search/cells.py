@@ -45,7 +45,7 @@ class Cells(NamedTuple):
 
     nodes: Nodes
     order: NDArray[np.int32]
-    boxes: NDArray[np.float64]  # (n_nodes, 2, width)
+    boxes: NDArray[np.float64]  # (n_nodes, 2, width), around sketches if the tree is over those
     numbers: NDArray[np.int32]  # each leaf's place in `records` and `centres`
     records: NDArray[Any]
     centres: NDArray[np.float64]
