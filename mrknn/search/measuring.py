@@ -12,7 +12,7 @@ from mrknn.search.abreast import ABREAST, STRIDE, feature_of, features_of, lane_
 from mrknn.search.compiling import inlined, method
 from mrknn.search.distances import Sums, add_feature, distance
 from mrknn.search.nearest import Lists, clear, finish, offer
-from mrknn.search.simd import LANES, choose, copies, load, not_above, store
+from mrknn.search.simd import LANES, choose, copies, load, not_above
 
 PREFETCH_ROWS = 16
 # Ranking compares every pair of rows, which beats a heap up to about this k.
@@ -25,7 +25,6 @@ class Bench(NamedTuple):
     distances: NDArray[np.float64]
     bits: NDArray[np.int64]
     rows: NDArray[np.int32]
-    ranks: NDArray[np.int32]
     ranked: NDArray[np.int32]
 
     @classmethod
@@ -33,7 +32,7 @@ class Bench(NamedTuple):
         """Return room for some rows, and for a vector to overhang."""
         distances = np.empty(n_rows + LANES)
         rows, ranked = np.empty((2, n_rows + LANES), np.int32)
-        return cls(distances, distances.view(np.int64), rows, np.empty(LANES, np.int32), ranked)
+        return cls(distances, distances.view(np.int64), rows, ranked)
 
 
 @method
@@ -105,9 +104,8 @@ def _rank(bench: Bench, count: int, lists: Lists, query: int) -> None:
                 ~not_above(bench.bits[other], bits) | not_above(numbers, bench.rows[other])
             )
             ranks = choose(is_after, ranks, ranks + 1)
-        store(bench.ranks, 0, ranks)
         for lane in range(min(count - first, LANES)):
-            bench.ranked[np.uint32(bench.ranks[lane])] = first + lane
+            bench.ranked[np.uint32(lane_of(ranks, lane))] = first + lane
     for slot in range(min(count, len(rows))):
         at = np.uint32(bench.ranked[slot])
         distances[slot], rows[slot] = bench.distances[at], bench.rows[at]

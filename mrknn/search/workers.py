@@ -145,10 +145,11 @@ class Workers:
             or _idle_pools.pop(self.count, None)
             or ThreadPoolExecutor(self.count, "mrknn")
         )
-        threads = [self._pool.submit(drain, share) for share in shares[not report :]]
         if report:
+            threads = [self._pool.submit(drain, share) for share in shares]
             threads = list(wait(threads, return_when=FIRST_EXCEPTION).done)
         else:
+            threads = [self._pool.submit(drain, share) for share in shares[1:]]
             drain(shares[0])
         for thread in threads:
             if not thread.cancel():
