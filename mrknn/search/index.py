@@ -14,6 +14,8 @@ Rows: TypeAlias = Any
 
 # With fewer queries than this for each thread, threads share out the rows instead.
 FEW_QUERIES = 4
+# Each block of queries reads all the rows, which takes as long as searching them for a few.
+BLOCK_QUERIES = 48
 
 
 class Index(ABC):
@@ -60,6 +62,7 @@ def search_exhaustively(
         parts = workers.map(search_run, runs, report=True)
         return reduce(lambda left, right: merge_lists(left, right, k), parts)
     lists = Lists.allocate(n_queries, k)
-    blocks = workers.split(n_queries, n_rows * pair_ns, fewest=FEW_QUERIES, most=most_queries)
+    fewest = min(BLOCK_QUERIES, n_queries // workers.count) if len(runs) > 1 else n_queries
+    blocks = workers.split(n_queries, n_rows * pair_ns, fewest=max(fewest, 1), most=most_queries)
     workers.map(lambda block: search(block, slice(0, n_rows), lists), blocks, report=True)
     return lists

@@ -78,7 +78,8 @@ class _Task(NamedTuple):
     stop: NDArray[np.uint8]
 
 
-# A thread keeps small scratch space, which takes as long to make as one query does to answer.
+# A thread keeps small scratch space between searches: it takes as long to make as one query does
+# to answer. Larger space is kept for one search.
 _kept = threading.local()
 
 
@@ -87,19 +88,17 @@ def _query_bytes(width: int, k: int) -> int:
 
 
 def _scratch(
-    n_queries: int, width: int, queries: NDArray[np.float64], lists: Lists, margin: float
+    shelf: threading.local, n_queries: int, shape: tuple[int, int, int]
 ) -> tuple[_Walk, Probes, Shortlists]:
-    shape = n_queries, queries.shape[1], width, lists.rows.shape[1]
-    kept_shape, scratch = vars(_kept).get("scratch", (None, None))
-    if kept_shape != shape:
+    """Return room for at least some queries. `shape` is (n_features, width, k)."""
+    kept_shape, room, scratch = vars(shelf).get("scratch", (None, 0, None))
+    if kept_shape != shape or room < n_queries:
+        n_features, width, k = shape
         # These stand in for the caller's arrays, which must not be kept alive.
-        stand_ins = np.empty((0, shape[1])), Lists.allocate(0, shape[3])
-        shortlists = Shortlists.empty(n_queries, *stand_ins)
+        shortlists = Shortlists.empty(n_queries, np.empty((0, n_features)), Lists.allocate(0, k))
         scratch = _Walk.empty(n_queries, width), Probes.empty(n_queries, width), shortlists
-        if n_queries * _query_bytes(width, shape[3]) <= MOST_KEPT_BYTES:
-            _kept.scratch = shape, scratch
-    walk, probes, shortlists = scratch
-    return walk, probes, shortlists._replace(queries=queries, lists=lists, margin=margin)
+        shelf.scratch = shape, n_queries, scratch
+    return scratch
 
 
 @inlined
@@ -221,11 +220,14 @@ class ScanIndex(Index):
         guides = points if self._axes is None else sketch(points, self._axes, workers)
         order, homes = sort_by_leaf(guides, cells.nodes, workers)
         width, margin = cells.centres.shape[1], margin_of(self._metric.name, queries.shape[1])
+        query_bytes = _query_bytes(width, k)
+        shelf = _kept if len(queries) * query_bytes <= MOST_KEPT_BYTES else threading.local()
 
         def scan(block: slice, run: slice, lists: Lists) -> None:
             numbers = order[block]
             task = _Task(numbers, homes[numbers], (run.start, run.stop), workers.stop)
-            walk, probes, shortlists = _scratch(len(numbers), width, queries, lists, margin)
+            walk, probes, shortlists = _scratch(shelf, len(numbers), (queries.shape[1], width, k))
+            shortlists = shortlists._replace(queries=queries, lists=lists, margin=margin)
             if guides is not points:
                 walk = walk._replace(guides=guides[numbers])
             judge = Judge(self._metric.formula, self._rows, cells.order)
@@ -236,7 +238,7 @@ class ScanIndex(Index):
             (len(queries), self.n_rows, k),
             PAIR_NS + VALUE_NS * width,
             workers,
-            most_queries=max(BLOCK_BYTES // _query_bytes(width, k), 24),
+            most_queries=max(BLOCK_BYTES // query_bytes, 24),
         )
 
     def rows(self, start: int, stop: int) -> NDArray[Any]:

@@ -16,8 +16,10 @@ Result = TypeVar("Result")
 
 # Handing work to a thread takes about 50 microseconds; a task should be worth several times that.
 SHORTEST_TASK_NS = 250_000
-# Enough tasks that uneven ones even out, and that a progress bar moves.
-TASKS_PER_THREAD = 12
+# Each task is this part of what is left of a thread's share, down to a small part of the whole
+# share. So there are about a dozen, and threads end together however uneven the work.
+TAPER = 4
+FINEST_PART = 32
 
 # Starting a thread takes half a millisecond, so a pool of each size waits here for the next call.
 _idle_pools: dict[int, ThreadPoolExecutor] = {}
@@ -49,6 +51,19 @@ def even_slices(n_items: int, n_slices: int) -> list[slice]:
         return [slice(0, n_items)]
     edges = [n_items * part // n_slices for part in range(n_slices + 1)]
     return [slice(start, stop) for start, stop in pairwise(edges)]
+
+
+def _tapering_edges(n_items: int, fewest: int, most: int) -> list[int]:
+    edges, left = [0], n_items
+    while left:
+        n_parts = max(min(TAPER, left // fewest), -(-left // most), 1)
+        left -= -(-left // n_parts)
+        edges.append(n_items - left)
+    return edges
+
+
+def _size_of(task: object) -> int:
+    return task.stop - task.start if isinstance(task, slice) else 1
 
 
 def _claims(own: deque[int], shares: list[deque[int]]) -> Iterator[int]:
@@ -104,23 +119,30 @@ class Workers:
         self, n_items: int, item_ns: float, *, fewest: int = 1, most: int = 2**62
     ) -> list[slice]:
         """Cut items that take about `item_ns` each into tasks of `fewest` to `most` items."""
-        n_tasks = min(int(n_items * item_ns / SHORTEST_TASK_NS), n_items // fewest)
-        if n_tasks > 1:
-            n_tasks = min(n_tasks, self.count * TASKS_PER_THREAD)
-        n_tasks = max(n_tasks, -(-n_items // most), 1)
-        if n_tasks > 1:
-            n_tasks = min(n_tasks + -n_tasks % self.count, n_items)
-        return even_slices(n_items, n_tasks)
+        if n_items <= most and n_items * item_ns < 2 * SHORTEST_TASK_NS:
+            return [slice(0, n_items)]
+        fewest = min(max(fewest, int(SHORTEST_TASK_NS / 2 / item_ns)), most)
+        n_shares = max(min(self.count, n_items // fewest), 1)
+        size = -(-n_items // n_shares)
+        runs = list(pairwise(_tapering_edges(size, max(fewest, size // FINEST_PART), most)))
+        return [
+            slice(first + start, min(first + stop, n_items))
+            for first in range(0, n_items, size)
+            for start, stop in runs
+            if first + start < n_items
+        ]
 
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], *, report: bool = False
     ) -> list[Result]:
         """Return `function(task)` for each task. With `report`, they count as one whole search."""
 
+        n_items = sum(map(_size_of, tasks)) if report else 0
+
         def run(task: Task) -> Result:
             result = function(task)
-            if report and self._progress is not None:
-                self._progress(1 / len(tasks))
+            if n_items and self._progress is not None:
+                self._progress(_size_of(task) / n_items)
             return result
 
         if len(tasks) <= 1 or (self.count == 1 and not report):

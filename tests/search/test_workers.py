@@ -16,12 +16,29 @@ from tests.search.data import draw
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 
 
-def test_tasks_cover_every_item_once_and_keep_their_order():
-    with Workers(3) as workers:
-        tasks = workers.split(1000, 1e6, most=17)
-        parts = workers.map(lambda task: range(1000)[task], tasks)
-    assert max(map(len, parts)) <= 17
-    assert [item for part in parts for item in part] == list(range(1000))
+@pytest.mark.parametrize("count", [1, 2, 3, 64])
+@pytest.mark.parametrize("n_items", [1, 2, 5, 17, 65, 1000])
+@pytest.mark.parametrize(("item_ns", "fewest", "most"), [(1e6, 1, 17), (1, 1, 3), (1e4, 48, 24)])
+def test_tasks_cover_every_item_once_and_keep_their_order(count, n_items, item_ns, fewest, most):
+    with Workers(count) as workers:
+        tasks = workers.split(n_items, item_ns, fewest=fewest, most=most)
+        parts = workers.map(lambda task: range(n_items)[task], tasks)
+    assert all(0 < len(part) <= most for part in parts)
+    assert [item for part in parts for item in part] == list(range(n_items))
+
+
+def test_each_threads_tasks_shrink_so_that_threads_end_together():
+    sizes = [task.stop - task.start for task in Workers(2).split(64_000, 1e4)]
+    first, second = sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :]
+    assert first == second == sorted(first, reverse=True)
+    assert first[-1] < 2000 and len(first) < 16
+
+
+def test_progress_counts_items():
+    shares = []
+    with Workers(1, shares.append) as workers:
+        workers.map(str, [slice(0, 3), slice(3, 4)], report=True)
+    assert shares == [0.75, 0.25]
 
 
 def test_a_small_job_runs_in_the_calling_thread():
