@@ -65,8 +65,11 @@ class NeighborsEstimator(BaseEstimator):
         resolve_backend(self.backend)
         if self.metric == "precomputed":
             check_graph_format(X)
-        are_plain = _is_plain(X) and _is_plain(y, "biuU", ndim=1) and len(X) == len(y)
-        return validate_data(self, X, y, skip_check_array=are_plain, **ARRAY_CHECKS, **checks)
+        if not (_is_plain(X) and _is_plain(y, "biuU", ndim=1) and len(X) == len(y)):
+            return validate_data(self, X, y, **ARRAY_CHECKS, **checks)
+        vars(self).pop("feature_names_in_", None)
+        self.n_features_in_ = X.shape[1]
+        return X, y
 
     def _unfit(self) -> None:
         # A backend ties what it has staged to the source's lifetime.

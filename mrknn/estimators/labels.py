@@ -1,5 +1,6 @@
 """Turn labels into class numbers. Sorting a million labels would take longer than the search."""
 
+import math
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -86,7 +87,7 @@ def _encode_by_sorting(labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
 
 def _words(labels: NDArray[Any]) -> NDArray[np.unsignedinteger]:
     """Return each label's bytes as a row of words. An object's bytes are its address."""
-    word = np.dtype(f"u{np.gcd(labels.itemsize, 8)}")
+    word = np.dtype(f"u{math.gcd(labels.itemsize, 8)}")
     words = (
         np.frombuffer(labels.tobytes(), word)
         if labels.dtype.hasobject

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.search.compiling import frozen, kernel
+from mrknn.search.sampling import draw_rows
 from mrknn.search.simd import prefetch, prefetch_row
 from mrknn.search.values import as_floats
 from mrknn.search.workers import Workers
@@ -143,9 +144,10 @@ def find_copies(rows: NDArray[np.floating], workers: Workers) -> Chains:
 
 def has_many_copies(rows: NDArray[Any], workers: Workers) -> bool:
     """Whether a sample shows enough copies to repay finding them all."""
-    drawn = np.random.default_rng(0).integers(len(rows), size=SAMPLE_FACTOR * math.isqrt(len(rows)))
+    drawn = draw_rows(len(rows), SAMPLE_FACTOR * math.isqrt(len(rows)))
     drawn.sort()
-    drawn = drawn[np.diff(drawn, prepend=-1) > 0]
+    drawn = drawn[1:][drawn[1:] != drawn[:-1]]
     runs = workers.split(len(drawn), GATHER_NS + rows.shape[1])
-    hashes = np.sort(np.concatenate(workers.map(lambda run: _hashes(rows[drawn[run]]), runs)))
-    return int((hashes[1:] == hashes[:-1]).sum()) >= MANY_REPEATS
+    hashes = np.concatenate(workers.map(lambda run: _hashes(rows[drawn[run]]), runs))
+    hashes.sort()
+    return np.count_nonzero(hashes[1:] == hashes[:-1]) >= MANY_REPEATS

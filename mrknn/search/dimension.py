@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mrknn.search.sampling import draw_rows
+
 SAMPLE_ROWS = 1024
 PROBES = 24
 NEIGHBORS = 8
@@ -18,8 +20,7 @@ def estimate_dimension(rows: NDArray[Any]) -> float:
     In d dimensions the number of rows within a radius grows as its d-th power, so d is one over
     the mean log ratio of a point's distance to its last neighbour and to each nearer one.
     """
-    n_rows = len(rows)
-    drawn = np.random.default_rng(0).choice(n_rows, min(SAMPLE_ROWS, n_rows // 8), replace=False)
+    drawn = draw_rows(len(rows), min(SAMPLE_ROWS, len(rows) // 8))
     sample = rows[drawn].T.astype(np.float64, order="C")
     with np.errstate(all="ignore"):
         sample -= sample[:, :1].copy()

@@ -102,7 +102,7 @@ def group_by_leaf(
         lambda task: _scatter(homes[runs[task]], runs[task].start, counts[task], order),
         range(len(runs)),
     )
-    return order, np.append(0, ends[:, -1])
+    return order, np.concatenate(([0], ends[:, -1]))
 
 
 def sort_by_leaf(

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.search.compiling import frozen, kernel
+from mrknn.search.sampling import draw_rows
 from mrknn.search.simd import LANES, copies, load, multiply_add, store
 from mrknn.search.workers import Workers
 
@@ -97,8 +98,7 @@ def find_axes(points: NDArray[Any]) -> NDArray[np.float64] | None:
     """Return axes of shape (n_features, `N_AXES`) for checked points, if they will repay it."""
     if len(points) < FEWEST_ROWS or points.shape[1] < FEWEST_FEATURES:
         return None
-    drawn = np.random.default_rng(0).choice(len(points), SAMPLE_ROWS, replace=False)
-    sample = points[drawn].astype(np.float64, copy=False)
+    sample = points[draw_rows(len(points), SAMPLE_ROWS)].astype(np.float64, copy=False)
     least_share = LEAST_CONTRAST * _nearness(sample)
     if least_share >= 1:
         return None

@@ -5,6 +5,7 @@ The top of the tree is grown on a sample. Every row is then routed to one of its
 the rows of a leaf are in ascending order.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -183,15 +184,15 @@ def grow_tree(rows: NDArray[Any], leaf_rows: int, bucket_rows: int, workers: Wor
     root["end"] = n_sampled
     top = _grown(rows, sample, root, BUCKET_SAMPLE, is_sample=True)
 
-    buckets = np.flatnonzero(top["child"] == 0)
-    buckets = buckets[np.argsort(top["start"][buckets])]
+    buckets = (top["child"] == 0).nonzero()[0]
+    buckets = buckets[top["start"][buckets].argsort()]
     order, edges = group_by_leaf(rows, frozen(top), buckets, workers)
     top["start"][buckets], top["end"][buckets] = edges[:-1], edges[1:]
 
     # Each task takes the buckets that start within a run of rows.
     runs = workers.split(len(rows), GROW_ROW_NS, most=2**20)
-    groups = np.split(buckets, np.searchsorted(edges[:-1], [run.start for run in runs[1:]]))
-    groups = [group for group in groups if len(group)]
+    cuts = edges[:-1].searchsorted([*(run.start for run in runs), len(rows) + 1]).tolist()
+    groups = [buckets[start:stop] for start, stop in pairwise(cuts) if start < stop]
     parts = workers.map(lambda group: _grown(rows, order, top[group], leaf_rows, False), groups)
 
     nodes = np.empty(len(top) - len(buckets) + sum(map(len, parts)), NODE)

@@ -121,7 +121,7 @@ class Workers:
         """Cut items that take about `item_ns` each into tasks of `fewest` to `most` items."""
         if n_items <= most and n_items * item_ns < 2 * SHORTEST_TASK_NS:
             return [slice(0, n_items)]
-        fewest = min(max(fewest, int(SHORTEST_TASK_NS / 2 / item_ns)), most)
+        fewest = min(max(fewest, int(SHORTEST_TASK_NS / item_ns)), most)
         n_shares = max(min(self.count, n_items // fewest), 1)
         size = -(-n_items // n_shares)
         runs = list(pairwise(_tapering_edges(size, max(fewest, size // FINEST_PART), most)))
