@@ -5,6 +5,7 @@ chain in pieces, so the rows of a chain are always equal.
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -118,9 +119,16 @@ def _multipliers(n_words: int) -> NDArray[np.uint64]:
     return frozen(np.random.default_rng(0).integers(2**64, size=n_words, dtype=np.uint64) | 1)
 
 
-def _hashes(rows: NDArray[Any]) -> NDArray[np.uint32]:
-    words, hashes = as_floats(rows).view(np.uint32), np.empty(len(rows), np.uint32)
-    _hash(words, _multipliers(words.shape[1]), hashes)
+def _hashes(
+    rows_at: Callable[[slice], NDArray[Any]], runs: list[slice], workers: Workers
+) -> NDArray[np.uint32]:
+    hashes = np.empty(runs[-1].stop, np.uint32)
+
+    def fill(run: slice) -> None:
+        words = as_floats(rows_at(run)).view(np.uint32)
+        _hash(words, _multipliers(words.shape[1]), hashes[run])
+
+    workers.map(fill, runs)
     return hashes
 
 
@@ -128,7 +136,7 @@ def find_copies(rows: NDArray[np.floating], workers: Workers) -> Chains:
     """Chain up the copies among frozen rows."""
     words = rows.view(np.uint32)
     runs = workers.split(len(rows), ROW_NS + WORD_NS * words.shape[1])
-    hashes = np.concatenate(workers.map(lambda run: _hashes(rows[run]), runs))
+    hashes = _hashes(rows.__getitem__, runs, workers)
     following = np.empty(len(rows), np.int32)
     n_shares = 1 if len(runs) == 1 else min(workers.count, MOST_SHARES)
 
@@ -148,6 +156,6 @@ def has_many_copies(rows: NDArray[Any], workers: Workers) -> bool:
     drawn.sort()
     drawn = drawn[1:][drawn[1:] != drawn[:-1]]
     runs = workers.split(len(drawn), GATHER_NS + rows.shape[1])
-    hashes = np.concatenate(workers.map(lambda run: _hashes(rows[drawn[run]]), runs))
+    hashes = _hashes(lambda run: rows[drawn[run]], runs, workers)
     hashes.sort()
     return np.count_nonzero(hashes[1:] == hashes[:-1]) >= MANY_REPEATS

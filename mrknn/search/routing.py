@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import frozen, kernel
-from mrknn.search.simd import prefetch_row
+from mrknn.search.compiling import CACHE_LINE, frozen, kernel
+from mrknn.search.simd import prefetch
 from mrknn.search.workers import Workers
 
 # A node holds the rows at positions `start` to `end`. Its children are `child` and `child + 1`,
@@ -30,8 +30,9 @@ Nodes: TypeAlias = NDArray[Any]
 BATCH_BYTES = 32768
 MOST_BATCH_POINTS = 512
 FEWEST_BATCH_POINTS = 64
-# A longer point is not worth fetching whole for the few values that its path reads.
-MOST_FETCHED_BYTES = 512
+# Each step fetches its part of the next batch. If that is more than this, as with long points and
+# short paths, it is quicker to wait for just the values that a path reads.
+MOST_FETCHED_BYTES = 4 * CACHE_LINE
 ROUTE_NS = 12
 
 
@@ -39,22 +40,30 @@ ROUTE_NS = 12
 def _descend(
     points: NDArray[Any], nodes: Nodes, homes: NDArray[np.uint32], batch: NDArray[np.uint32]
 ) -> None:
+    width, line, pace = points.shape[1], CACHE_LINE // points.itemsize, 0
     for first in range(0, len(points), len(batch)):
         n_moving = np.uint64(min(len(batch), len(points) - first))
         for at in range(n_moving):
             batch[at] = first + np.int64(at)
             homes[batch[at]] = 0
-            if points.shape[1] * points.itemsize <= MOST_FETCHED_BYTES:
-                prefetch_row(points, batch[at])
+        ahead, n_steps = (first + len(batch)) * width, 1
         while n_moving and nodes[0].child:
             n_left = np.uint64(0)
             for at in range(n_moving):
+                if width > line:
+                    prefetch(points, ahead)
+                if pace > line:
+                    for extra in range(1, MOST_FETCHED_BYTES // CACHE_LINE):
+                        prefetch(points, ahead + extra * line)
+                ahead += pace
                 point = batch[n_left] = batch[at]
                 node = nodes[homes[point]]
                 home = np.uint32(node.child + 1 - (points[point, node.feature] < node.plane))
                 homes[point] = home
                 n_left += np.uint64(nodes[home].child != 0)
-            n_moving = n_left
+            n_moving, n_steps = n_left, n_steps + np.int64(n_moving)
+        pace = len(batch) * width // n_steps + 1
+        pace *= pace * points.itemsize <= MOST_FETCHED_BYTES
 
 
 def _route(points: NDArray[Any], nodes: Nodes, homes: NDArray[np.uint32]) -> None:
@@ -62,7 +71,8 @@ def _route(points: NDArray[Any], nodes: Nodes, homes: NDArray[np.uint32]) -> Non
         max(BATCH_BYTES // (points.shape[1] * points.itemsize), FEWEST_BATCH_POINTS),
         MOST_BATCH_POINTS,
     )
-    _descend(points, nodes, homes, np.empty(size, np.uint32))
+    # Padded, so that two threads' batches cannot share a cache line.
+    _descend(points, nodes, homes, np.empty(size + CACHE_LINE, np.uint32)[:size])
 
 
 @kernel
