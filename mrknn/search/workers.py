@@ -20,6 +20,9 @@ SHORTEST_TASK_NS = 250_000
 # share. So there are about a dozen, and threads end together however uneven the work.
 TAPER = 4
 FINEST_PART = 32
+# Threads that are woken while the caller still runs often queue on one core for milliseconds. Each
+# time the caller goes back to sleep, Linux looks for a waiting thread to move to the caller's core.
+FIRST_WAITS = 0.0003, 0.0005, 0.001
 
 # Starting a thread takes half a millisecond, so a pool of each size waits here for the next call.
 _idle_pools: dict[int, ThreadPoolExecutor] = {}
@@ -169,7 +172,9 @@ class Workers:
         )
         if report:
             threads = [self._pool.submit(drain, share) for share in shares]
-            threads = list(wait(threads, return_when=FIRST_EXCEPTION).done)
+            for seconds in (*FIRST_WAITS, None):
+                done = wait(threads, seconds, FIRST_EXCEPTION).done
+            threads = list(done)
         else:
             threads = [self._pool.submit(drain, share) for share in shares[1:]]
             drain(shares[0])
