@@ -67,7 +67,7 @@ class NeighborsEstimator(BaseEstimator):
             check_graph_format(X)
         if not (_is_plain(X) and _is_plain(y, "biuU", ndim=1) and len(X) == len(y)):
             return validate_data(self, X, y, **ARRAY_CHECKS, **checks)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = X.shape[1]
         return X, y
 

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mrknn.search.emitting import INT32, instruction, read, spread
+from mrknn.search.emitting import INT32, dealt, instruction, read, shuffled, spread
 from mrknn.search.simd import Vector
 
 # Enough rows that their additions keep the CPU busy, and few enough that their addresses all stay
@@ -42,21 +42,10 @@ def _one_by_one(builder: Any, pointers: list[Any]) -> Any:
     return _widened(builder, vector)
 
 
-def _shuffled(builder: Any, vectors: list[Any], lanes: range) -> list[Any]:
-    """Emit the same choice of lanes from each pair of vectors."""
-    mask = ir.VectorType(INT32, len(lanes))(list(lanes))
-    pairs = zip(vectors[::2], vectors[1::2], strict=True)
-    return [builder.shuffle_vector(left, right, mask) for left, right in pairs]
-
-
 def _transposed(builder: Any, pointers: list[Any]) -> list[Any]:
     piece = ir.VectorType(pointers[0].type.pointee, STRIDE)
-    vectors = _shuffled(builder, [read(builder, at, piece) for at in pointers], range(ABREAST))
-    # Dealing the values into evens and odds, twice, sorts them by feature.
-    for _ in range(2):
-        evens, odds = (_shuffled(builder, vectors, range(odd, 2 * ABREAST, 2)) for odd in (0, 1))
-        vectors = evens + odds
-    return [_widened(builder, vector) for vector in vectors]
+    vectors = shuffled(builder, [read(builder, at, piece) for at in pointers], range(ABREAST))
+    return [_widened(builder, vector) for vector in dealt(builder, vectors)]
 
 
 @instruction

@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.search.compiling import aligned, all_frozen, frozen, inlined, kernel
-from mrknn.search.quantising import base_of, quantise, rounding_of
+from mrknn.search.quantising import Desk, base_of, quantise, rounding_of
 from mrknn.search.routing import Nodes
 from mrknn.search.simd import (
     LANES,
+    choose,
     convert,
     copies,
+    first_lanes,
+    lane_max,
     load,
     load_first,
     load_padded,
@@ -32,9 +35,6 @@ CELL = np.dtype([("unit", "f8"), ("radius", "f8"), ("error", "f8"), ("first_pane
 CENTRE_SAMPLE = 8
 # A unit this far from its box's keeps residuals well within float32's range.
 UNIT_TOLERANCE = 1e4
-# A cache line of each quad's codes, and a whole share of a panel on every CPU.
-BATCH_ROWS = 16
-PREFETCH_ROWS = 2 * BATCH_ROWS
 PACK_VALUE_NS = 0.5
 BOX_SKETCH_NS = 8
 MOST_TASK_VALUES = 2**24
@@ -54,12 +54,8 @@ class Cells(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    """Room for one batch of rows. `quads` views `codes`, and `words` the panels' codes, by quad."""
-
-    codes: NDArray[np.int8]  # (BATCH_ROWS, width)
-    quads: NDArray[np.uint32]
-    words: NDArray[np.uint32]
-    residuals: NDArray[np.float32]
+    desk: Desk
+    words: NDArray[np.int32]  # the panels' codes, by quad
     sample: NDArray[np.int32]
 
 
@@ -106,29 +102,25 @@ def _fill(points: NDArray[Any], cells: Cells, leaf: int, scratch: _Scratch) -> N
     node, panels = cells.nodes[leaf], cells.panels
     members = cells.order[node.start : node.end]
     cell, centre = cells.records[cells.numbers[leaf]], cells.centres[cells.numbers[leaf]]
-    square = error = 0.0
-    for first in range(0, -(-len(members) // PANEL_ROWS) * PANEL_ROWS, BATCH_ROWS):
-        batch, place = members[first : first + BATCH_ROWS], cell.first_panel * PANEL_ROWS + first
-        # The box goes first: its short loop keeps many of the rows' loads in flight.
-        if len(batch):
-            _widen_box(points, batch, cells.boxes[leaf])
-        for at in range(len(batch)):
-            prefetch_row(points, members[min(first + at + PREFETCH_ROWS, len(members) - 1)])
-            row = quantise(
-                points[batch[at]], centre, cell.unit, scratch.codes[at], scratch.residuals
-            )
-            square, error = max(square, row.square), max(error, row.error)
-            slot = np.uint64(place + at)
-            panels.scales[slot], panels.errors[slot] = row.scale, row.error
-            panels.bases[slot] = base_of(row, cells.rounding)
-        for spare in range(place + len(batch), place + BATCH_ROWS):
-            panels.scales[spare], panels.errors[spare], panels.bases[spare] = 0, 0, np.inf
+    squares = errors = zeros = copies(0.0)
+    for first in range(0, -(-len(members) // PANEL_ROWS) * PANEL_ROWS, LANES):
+        rest, place = members[first:], cell.first_panel * PANEL_ROWS + first
+        if len(rest):
+            _widen_box(points, rest[:LANES], cells.boxes[leaf])
+        rows = quantise(points, rest, centre, cell.unit, scratch.desk)
+        lanes = first_lanes(len(rest))
+        error = choose(lanes, rows.error, zeros)
+        base = choose(lanes, base_of(rows, cells.rounding), copies(np.inf))
+        squares, errors = maximum(rows.square, squares), maximum(error, errors)
+        store(panels.scales, place, convert(rows.scale, np.float32))
+        store(panels.errors, place, convert(error, np.float32))
+        store(panels.bases, place, convert(base, np.float32))
         panel = scratch.words[place // PANEL_ROWS]
         for quad in range(len(panel)):
-            for at in range(BATCH_ROWS):
-                panel[quad, np.uint64(first % PANEL_ROWS + at)] = _unsigned(scratch.quads[at, quad])
-    cell.radius = math.sqrt(square) * (1 + cells.rounding)
-    cell.error = error * (1 + cells.rounding)
+            word = load(scratch.desk.words, quad * LANES) + CODE_LIMIT * 0x01010101
+            store(panel, quad * PANEL_ROWS + first % PANEL_ROWS, word)
+    cell.radius = math.sqrt(lane_max(squares)) * (1 + cells.rounding)
+    cell.error = lane_max(errors) * (1 + cells.rounding)
 
 
 @kernel
@@ -161,12 +153,6 @@ def _box_leaves(
         _widen_box(points, order[nodes[leaf].start : nodes[leaf].end], boxes[leaf])
 
 
-@inlined
-def _unsigned(quad: int) -> int:
-    """Add `CODE_LIMIT` to each of four signed bytes: 128 by flipping a bit, less the excess."""
-    return (quad ^ 0x80808080) - (128 - CODE_LIMIT) * 0x01010101
-
-
 def _empty_boxes(n_boxes: int, width: int) -> NDArray[np.float64]:
     boxes = aligned((n_boxes, 2, width), np.float64)
     boxes[:, 0], boxes[:, 1] = np.inf, -np.inf
@@ -193,9 +179,8 @@ def build_cells(
     cells = Cells(nodes, tree.order, boxes, numbers, records, centres, panels, rounding)
 
     def pack(run: slice) -> None:
-        batch, words = np.zeros((BATCH_ROWS, width), np.int8), codes.view(np.uint32)[..., 0]
-        residuals, sample = aligned((width,), np.float32), np.empty(3 * CENTRE_SAMPLE, np.int32)
-        scratch = _Scratch(batch, batch.view(np.uint32), words, residuals, sample)
+        words, sample = codes.view(np.int32)[..., 0], np.empty(3 * CENTRE_SAMPLE, np.int32)
+        scratch = _Scratch(Desk.empty(width), words, sample)
         _pack(points, cells, leaves[run], scratch)
 
     cell_values = points.size / len(leaves)

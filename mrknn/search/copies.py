@@ -158,4 +158,4 @@ def has_many_copies(rows: NDArray[Any], workers: Workers) -> bool:
     runs = workers.split(len(drawn), GATHER_NS + rows.shape[1])
     hashes = _hashes(lambda run: rows[drawn[run]], runs, workers)
     hashes.sort()
-    return np.count_nonzero(hashes[1:] == hashes[:-1]) >= MANY_REPEATS
+    return int(np.count_nonzero(hashes[1:] == hashes[:-1])) >= MANY_REPEATS

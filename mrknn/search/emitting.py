@@ -55,6 +55,22 @@ def write(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
+def shuffled(builder: Any, vectors: list[Any], lanes: range) -> list[Any]:
+    """Emit the same choice of lanes from each pair of vectors."""
+    mask = ir.VectorType(INT32, len(lanes))(list(lanes))
+    pairs = zip(vectors[::2], vectors[1::2], strict=True)
+    return [builder.shuffle_vector(left, right, mask) for left, right in pairs]
+
+
+def dealt(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Emit the values of a power of two of vectors, dealt out to as many, like cards."""
+    n_lanes = 2 * vectors[0].type.count
+    for _ in range(len(vectors).bit_length() - 1):
+        evens, odds = (shuffled(builder, vectors, range(odd, n_lanes, 2)) for odd in (0, 1))
+        vectors = evens + odds
+    return vectors
+
+
 def greater(builder: Any, left: Any, right: Any) -> Any:
     """Emit the larger operand, or `right` if either is NaN, which is one x86 instruction."""
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from mrknn.search.cells import Cells
 from mrknn.search.compiling import aligned, inlined
 from mrknn.search.distances import chord
-from mrknn.search.quantising import distance_range, quantise, threshold
+from mrknn.search.quantising import Desk, distance_range, quantise, threshold
 from mrknn.search.shortlist import Shortlists, add, bound_kth, review, tighten
 from mrknn.search.simd import (
     LANES,
+    convert,
     copies,
     count_bits,
     counting_from,
@@ -26,6 +27,7 @@ from mrknn.search.simd import (
 from mrknn.search.tile import (
     CODE_LIMIT,
     PANEL_ROWS,
+    QUAD,
     SMALL_TILE_QUERIES,
     TILE_QUERIES,
     Tile,
@@ -36,7 +38,7 @@ from mrknn.search.tile import (
 STRIP_BYTES = 256 * 1024
 # It holds a small cell whole, so that all its rows make a query's first bound.
 STRIP_ROWS = 1600
-PROBE = np.dtype([("square", "f8"), ("true_square", "f8"), ("error", "f8")])
+SIGN_BITS = 0x80808080
 
 
 class Judge(NamedTuple):
@@ -56,6 +58,14 @@ class Judge(NamedTuple):
         return chord(self.formula, distance)
 
 
+class _Probe(NamedTuple):
+    """The fields of `Rounded` that bound a query's distances: one query's, or arrays of them."""
+
+    square: Any
+    true_square: Any
+    error: Any
+
+
 class _Passed(NamedTuple):
     """The rows of a strip that passed for one query, and the vectors that they were in."""
 
@@ -69,17 +79,17 @@ class Probes(NamedTuple):
     """Queries as the cell being scanned sees them."""
 
     tile: Tile
-    records: NDArray[Any]
-    residuals: NDArray[np.float32]
+    records: _Probe
+    desk: Desk
     passed: _Passed
 
     @classmethod
     def empty(cls, n_queries: int, width: int) -> "Probes":
-        """Return room for some queries, and for the unused end of their last tile."""
-        n_slots = n_queries + TILE_QUERIES
+        """Return room for some queries, and for the unused end of their last vector or tile."""
+        n_slots = n_queries + LANES
         strip_rows = max(min(STRIP_BYTES // width, STRIP_ROWS) // PANEL_ROWS, 1) * PANEL_ROWS
         tile = Tile(
-            np.zeros((n_slots, width), np.int8),
+            np.zeros((n_slots, width // QUAD), np.int32),
             np.zeros(n_slots, np.float32),
             np.zeros(n_slots, np.int32),
             aligned((TILE_QUERIES, strip_rows), np.float32),
@@ -87,7 +97,7 @@ class Probes(NamedTuple):
         )
         floats, integers = (np.empty((2, strip_rows), kind) for kind in (np.float32, np.int32))
         passed = _Passed(*floats, *integers)
-        return cls(tile, np.empty(n_slots, PROBE), aligned((width,), np.float32), passed)
+        return cls(tile, _Probe(*np.empty((3, n_slots))), Desk.empty(width), passed)
 
 
 @inlined
@@ -123,7 +133,7 @@ def _pick(
     cell: Any,
     strip: tuple[int, int, int],
     results: tuple[NDArray[np.float32], Any, _Passed],
-    probe: Any,
+    probe: _Probe,
     shortlists: Shortlists,
     query: int,
     judge: Judge,
@@ -172,11 +182,20 @@ def scan_cell(
     """Scan a leaf for the queries in `active`."""
     node, tile = cells.nodes[leaf], probes.tile
     cell, centre = cells.records[cells.numbers[leaf]], cells.centres[cells.numbers[leaf]]
-    for slot in range(len(active)):
-        near = quantise(points[active[slot]], centre, cell.unit, tile.codes[slot], probes.residuals)
-        tile.factors[slot], tile.offsets[slot] = 2 * near.scale, -CODE_LIMIT * near.code_sum
-        probe = probes.records[slot]
-        probe.square, probe.true_square, probe.error = near.square, near.true_square, near.error
+    squares, true_squares, errors = probes.records
+    for slot in range(0, len(active), LANES):
+        members = active[slot : slot + LANES]
+        near = quantise(points, members, centre, cell.unit, probes.desk)
+        for lane in range(len(members)):
+            for quad in range(tile.quads.shape[1]):
+                word = probes.desk.words[quad, lane]
+                # Biased, no byte borrows from the next.
+                tile.quads[np.uint64(slot + lane), quad] = (word + SIGN_BITS) ^ SIGN_BITS
+        store(tile.factors, slot, convert(2 * near.scale, np.float32))
+        store(tile.offsets, slot, convert(-CODE_LIMIT * near.code_sum, np.int32))
+        store(squares, slot, near.square)
+        store(true_squares, slot, near.true_square)
+        store(errors, slot, near.error)
     n_rows = node.end - node.start
     for first in range(0, n_rows, tile.scores.shape[1]):
         count = min(n_rows - first, tile.scores.shape[1])
@@ -194,14 +213,15 @@ def scan_cell(
                 else:
                     score_panel(SMALL_TILE_QUERIES, cells.panels, panel, tile, slot, column)
             for member in range(size):
+                at = np.uint64(slot + member)
                 _pick(
                     cells,
                     cell,
                     (node.start + first, place, count),
                     (tile.scores[member], load(tile.peaks, member * LANES), probes.passed),
-                    probes.records[slot + member],
+                    _Probe(squares[at], true_squares[at], errors[at]),
                     shortlists,
-                    active[slot + member],
+                    active[at],
                     judge,
                 )
             slot += size

@@ -19,91 +19,146 @@ A row is discarded only if it strictly fails one of these. Each square is moved 
 `rounding`, a bound on float32's relative error, which also covers the error of the score itself.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.compiling import inlined
+from mrknn.search.compiling import aligned, inlined
 from mrknn.search.simd import (
     LANES,
+    choose,
     convert,
     copies,
-    lane_max,
-    lane_sum,
+    first_lanes,
     load,
-    load_first,
+    load_padded,
     magnitude,
     maximum,
+    not_above,
+    prefetch,
     root,
     rounded,
     store,
+    transpose,
 )
-from mrknn.search.tile import CODE_LIMIT
+from mrknn.search.tile import CODE_LIMIT, QUAD
 
 # Above this, dot products could overflow 32 bits.
 MOST_FEATURES = 100_000
 # Between these, in a cell's unit, float32 squares neither vanish nor overflow.
 SMALLEST = 1e-13
 LARGEST = 1e14
+PREFETCH_ROWS = 2 * LANES
 
 
 class Rounded(NamedTuple):
-    """A quantised point x', in its cell's unit. `error` is infinite if it is out of range."""
+    """Quantised points x', one to a lane, in their cell's unit.
 
-    scale: float
-    square: float  # |x'|^2
-    true_square: float  # |x|^2
-    error: float
-    code_sum: float
+    A point that is out of range has an infinite `error`, and zeros for the rest.
+    """
+
+    scale: Any
+    square: Any  # |x'|^2
+    true_square: Any  # |x|^2
+    error: Any
+    code_sum: Any
+
+
+class Desk(NamedTuple):
+    """Room to quantise `LANES` points, with a vector for each feature and for each quad of them.
+
+    A word is the sum of four signed codes, each shifted to its byte.
+    """
+
+    residuals: NDArray[np.float32]
+    words: NDArray[np.int32]
+
+    @classmethod
+    def empty(cls, width: int) -> "Desk":
+        """Return room for points that are padded to `width`."""
+        return cls(aligned((width, LANES), np.float32), aligned((width // QUAD, LANES), np.int32))
 
 
 def rounding_of(n_features: int) -> float:
     """Return four times the relative error of a float32 sum of squares and the steps around it."""
-    return (n_features / LANES + 16) * 2.0**-22
+    return (n_features / LANES + LANES + 12) * 2.0**-22
+
+
+@inlined
+def _find_residuals(
+    points: NDArray[Any],
+    members: NDArray[np.int32],
+    centre: NDArray[np.float64],
+    unit: float,
+    residuals: NDArray[np.float32],
+) -> Any:
+    """Write some members' residuals feature by feature, and return the largest of each.
+
+    Later members are fetched a little at a time, so that memory works while the arithmetic does.
+    """
+    sizes = copies(np.float32(SMALLEST))
+    for first in range(0, len(centre), LANES):
+        middle = load(centre, first)
+        last = min(first + LANES, points.shape[1]) - 1
+        for lane in range(min(len(members), LANES)):
+            later = members[np.uint64(min(lane + PREFETCH_ROWS, len(members) - 1))]
+            for feature in first, (first + last) >> 1, last:
+                prefetch(points, later * points.shape[1] + feature)
+            residual = (load_padded(points, members[lane], first) - middle) * unit
+            store(residuals, (first + lane) * LANES, convert(residual, np.float32))
+        transpose(residuals, first * LANES)
+        for step in range(LANES):
+            sizes = maximum(magnitude(load(residuals, (first + step) * LANES)), sizes)
+    return sizes
 
 
 @inlined
 def quantise(
-    point: NDArray[Any],
+    points: NDArray[Any],
+    members: NDArray[np.int32],
     centre: NDArray[np.float64],
     unit: float,
-    codes: NDArray[np.int8],
-    residuals: NDArray[np.float32],
+    desk: Desk,
 ) -> Rounded:
-    """Write a point's codes. The other three arrays are padded to whole vectors."""
-    sizes = copies(np.float32(SMALLEST))
-    for first in range(0, len(centre), LANES):
-        values = convert(load_first(point, first, len(point) - first), np.float64)
-        residual = convert((values - load(centre, first)) * unit, np.float32)
-        store(residuals, first, residual)
-        sizes = maximum(magnitude(residual), sizes)
-    size = lane_max(sizes)
-    if size > LARGEST:
-        return Rounded(0.0, 0.0, 0.0, np.inf, 0.0)
-    scale, inverse = size * np.float32(1 / CODE_LIMIT), np.float32(CODE_LIMIT) / size
-    squares = true_squares = errors = sums = copies(np.float32(0))
-    for first in range(0, len(centre), LANES):
-        residual = load(residuals, first)
-        code = rounded(residual * inverse)
-        store(codes, first, convert(code, np.int8))
-        miss = residual - code * scale
-        squares = squares + code * code
-        true_squares = true_squares + residual * residual
-        errors = errors + miss * miss
-        sums = sums + code
-    true_square, step = np.float64(lane_sum(true_squares)), np.float64(scale)
+    """Put the first `LANES` members' codes on the desk. `centre` is padded to whole vectors."""
+    sizes = _find_residuals(points, members, centre, unit, desk.residuals)
+    usable, zeros = not_above(sizes, LARGEST) & first_lanes(len(members)), copies(np.float32(0))
+    scale = choose(usable, sizes * np.float32(1 / CODE_LIMIT), zeros)
+    inverse = np.float32(CODE_LIMIT) / sizes
+    squares = true_squares = errors = sums = zeros
+    for first in range(0, points.shape[1], LANES):
+        # Summing in two stages keeps the rounding small however many features there are.
+        square = true_square = error = zeros
+        for quad in range(first, min(first + LANES, points.shape[1]), QUAD):
+            word = copies(np.int32(0))
+            for byte in range(QUAD):
+                residual = choose(usable, load(desk.residuals, (quad + byte) * LANES), zeros)
+                code = rounded(residual * inverse)
+                word = word + convert(code, np.int32) * (1 << 8 * byte)
+                miss = residual - code * scale
+                square = square + code * code
+                true_square = true_square + residual * residual
+                error = error + miss * miss
+                sums = sums + code
+            store(desk.words, quad * (LANES // QUAD), word)
+        squares, true_squares, errors = squares + square, true_squares + true_square, errors + error
+    step, lengths = convert(scale, np.float64), convert(true_squares, np.float64)
     # The terms cover the rounding of the sum, of the residuals and misses, and underflow.
-    error = math.sqrt(np.float64(lane_sum(errors)) * 1.01 + true_square * 1e-11 + 1e-30)
-    square = lane_sum(squares) * step * step
-    return Rounded(step, square, true_square, error, np.float64(lane_sum(sums)))
+    misses = root(convert(errors, np.float64) * 1.01 + lengths * 1e-11 + 1e-30)
+    return Rounded(
+        step,
+        convert(squares, np.float64) * step * step,
+        lengths,
+        choose(usable, misses, copies(np.inf)),
+        sums,
+    )
 
 
 @inlined
-def base_of(row: Rounded, rounding: float) -> float:
-    """Return the term of a row's score that no query changes."""
-    return row.square * (1 - rounding) - row.error * row.error * (1 + rounding)
+def base_of(rows: Rounded, rounding: float) -> Any:
+    """Return the term of each row's score that no query changes."""
+    return rows.square * (1 - rounding) - rows.error * rows.error * (1 + rounding)
 
 
 @inlined

@@ -40,13 +40,13 @@ ROUTE_NS = 12
 def _descend(
     points: NDArray[Any], nodes: Nodes, homes: NDArray[np.uint32], batch: NDArray[np.uint32]
 ) -> None:
-    width, line, pace = points.shape[1], CACHE_LINE // points.itemsize, 0
+    width, line, pace = points.shape[1], CACHE_LINE // points.itemsize, np.int64(0)
     for first in range(0, len(points), len(batch)):
         n_moving = np.uint64(min(len(batch), len(points) - first))
         for at in range(n_moving):
             batch[at] = first + np.int64(at)
             homes[batch[at]] = 0
-        ahead, n_steps = (first + len(batch)) * width, 1
+        ahead, n_steps = (first + len(batch)) * width, np.int64(1)
         while n_moving and nodes[0].child:
             n_left = np.uint64(0)
             for at in range(n_moving):

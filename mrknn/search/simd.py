@@ -22,6 +22,7 @@ from mrknn.search.emitting import (
     address,
     call,
     cpu_has,
+    dealt,
     greater,
     instruction,
     lesser,
@@ -88,6 +89,7 @@ def _define_operator(function: Any, opcode: str) -> None:
 _define_operator(operator.add, "add")
 _define_operator(operator.sub, "sub")
 _define_operator(operator.mul, "mul")
+_define_operator(operator.truediv, "div")
 
 
 def _pairwise(combine: Callable[[Any, Any, Any], Any]) -> Any:
@@ -214,6 +216,21 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         write(builder, address(context, builder, array, *values[:2]), values[2])
 
     return types.void(array, types.intp, vector), emit
+
+
+@instruction
+def transpose(_: Any, array: Any, offset: Any) -> Any:
+    """Swap the rows and columns of the `LANES` vectors from `offset` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        first = address(context, builder, array, *values)
+        places = [builder.gep(first, [INT32(row * LANES)]) for row in range(LANES)]
+        kind = context.get_value_type(Vector(array.dtype, LANES))
+        vectors = dealt(builder, [read(builder, place, kind) for place in places])
+        for place, vector in zip(places, vectors, strict=True):
+            write(builder, place, vector)
+
+    return types.void(array, types.intp), emit
 
 
 @instruction

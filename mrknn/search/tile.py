@@ -56,7 +56,7 @@ class Panels(NamedTuple):
 class Tile(NamedTuple):
     """Quantised queries, one to a slot, and room for the scores of one tile of them."""
 
-    codes: NDArray[np.int8]  # (n_slots, padded features)
+    quads: NDArray[np.int32]  # (n_slots, padded quads), each of four signed bytes
     factors: NDArray[np.float32]  # twice the scale
     offsets: NDArray[np.int32]
     scores: NDArray[np.float32]  # (TILE_QUERIES, rows in a strip)
@@ -115,7 +115,7 @@ def _emit_dots(
     for query in range(size):
         offset = spread(builder, builder.load(tile.at("offsets", slot, index(query))), LANES)
         sums.append([cgutils.alloca_once_value(builder, offset) for _ in range(PANEL_VECTORS)])
-    n_quads, stride = panels.width("codes"), tile.width("codes")
+    n_quads, stride = panels.width("codes"), tile.width("quads")
     with cgutils.for_range(builder, n_quads) as loop:
         quad = builder.add(builder.mul(panel, n_quads), loop.index)
         first_byte = builder.mul(quad, index(PANEL_ROWS * QUAD))
@@ -125,10 +125,7 @@ def _emit_dots(
         ]
         for query in range(size):
             start = builder.mul(builder.add(slot, index(query)), stride)
-            codes = read(
-                builder, tile.at("codes", start, builder.mul(loop.index, index(QUAD))), INT32
-            )
-            codes = spread(builder, codes, LANES)
+            codes = spread(builder, builder.load(tile.at("quads", start, loop.index)), LANES)
             for total, row in zip(sums[query], rows, strict=True):
                 builder.store(add_quads(builder, builder.load(total), row, codes), total)
     return [[builder.load(total) for total in totals] for totals in sums]
