@@ -89,7 +89,7 @@ class Probes(NamedTuple):
         n_slots = n_queries + LANES
         strip_rows = max(min(STRIP_BYTES // width, STRIP_ROWS) // PANEL_ROWS, 1) * PANEL_ROWS
         tile = Tile(
-            np.zeros((n_slots, width // QUAD), np.int32),
+            aligned((n_slots // LANES + 1, width // QUAD, LANES), np.int32),
             np.zeros(n_slots, np.float32),
             np.zeros(n_slots, np.int32),
             aligned((TILE_QUERIES, strip_rows), np.float32),
@@ -184,13 +184,12 @@ def scan_cell(
     cell, centre = cells.records[cells.numbers[leaf]], cells.centres[cells.numbers[leaf]]
     squares, true_squares, errors = probes.records
     for slot in range(0, len(active), LANES):
-        members = active[slot : slot + LANES]
-        near = quantise(points, members, centre, cell.unit, probes.desk)
-        for lane in range(len(members)):
-            for quad in range(tile.quads.shape[1]):
-                word = probes.desk.words[quad, lane]
-                # Biased, no byte borrows from the next.
-                tile.quads[np.uint64(slot + lane), quad] = (word + SIGN_BITS) ^ SIGN_BITS
+        near = quantise(points, active[slot:], centre, cell.unit, probes.desk)
+        quads = tile.quads[slot // LANES]
+        for quad in range(len(quads)):
+            # Biased, no byte borrows from the next.
+            word = load(probes.desk.words, quad * LANES) + SIGN_BITS
+            store(quads, quad * LANES, word ^ SIGN_BITS)
         store(tile.factors, slot, convert(2 * near.scale, np.float32))
         store(tile.offsets, slot, convert(-CODE_LIMIT * near.code_sum, np.int32))
         store(squares, slot, near.square)

@@ -90,6 +90,7 @@ _define_operator(operator.add, "add")
 _define_operator(operator.sub, "sub")
 _define_operator(operator.mul, "mul")
 _define_operator(operator.truediv, "div")
+_define_operator(operator.xor, "xor")
 
 
 def _pairwise(combine: Callable[[Any, Any, Any], Any]) -> Any:

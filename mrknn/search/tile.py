@@ -56,7 +56,7 @@ class Panels(NamedTuple):
 class Tile(NamedTuple):
     """Quantised queries, one to a slot, and room for the scores of one tile of them."""
 
-    quads: NDArray[np.int32]  # (n_slots, padded quads), each of four signed bytes
+    quads: NDArray[np.int32]  # (n_slots / LANES, n_quads, LANES), each of four signed bytes
     factors: NDArray[np.float32]  # twice the scale
     offsets: NDArray[np.int32]
     scores: NDArray[np.float32]  # (TILE_QUERIES, rows in a strip)
@@ -111,11 +111,13 @@ def _emit_dots(
 ) -> Any:
     """Emit the dot products, as a list for each query of its vectors of rows."""
     index, integers = slot.type, ir.VectorType(INT32, LANES)
-    sums = []
+    n_quads, sums, starts = panels.width("codes"), [], []
     for query in range(size):
-        offset = spread(builder, builder.load(tile.at("offsets", slot, index(query))), LANES)
+        own = builder.add(slot, index(query))
+        group = builder.mul(builder.and_(own, index(-LANES)), tile.width("quads"))
+        starts.append(builder.add(group, builder.and_(own, index(LANES - 1))))
+        offset = spread(builder, builder.load(tile.at("offsets", own)), LANES)
         sums.append([cgutils.alloca_once_value(builder, offset) for _ in range(PANEL_VECTORS)])
-    n_quads, stride = panels.width("codes"), tile.width("quads")
     with cgutils.for_range(builder, n_quads) as loop:
         quad = builder.add(builder.mul(panel, n_quads), loop.index)
         first_byte = builder.mul(quad, index(PANEL_ROWS * QUAD))
@@ -124,8 +126,8 @@ def _emit_dots(
             for vector in range(PANEL_VECTORS)
         ]
         for query in range(size):
-            start = builder.mul(builder.add(slot, index(query)), stride)
-            codes = spread(builder, builder.load(tile.at("quads", start, loop.index)), LANES)
+            word = tile.at("quads", starts[query], builder.mul(loop.index, index(LANES)))
+            codes = spread(builder, builder.load(word), LANES)
             for total, row in zip(sums[query], rows, strict=True):
                 builder.store(add_quads(builder, builder.load(total), row, codes), total)
     return [[builder.load(total) for total in totals] for totals in sums]
