@@ -13,7 +13,7 @@ from sklearn.datasets import load_iris
 
 import mrknn
 from benchmarks.timing import Report, describe_machine, figure, take_turns
-from benchmarks.workloads import Workload, embeddings, gaussian, generate, table, uniform
+from benchmarks.workloads import Workload, binary, embeddings, gaussian, generate, table, uniform
 
 N_QUERIES = 5000
 # Calls too short to time alone are repeated.
@@ -75,10 +75,15 @@ def _cases() -> Iterator[Case]:
     yield Case("Minkowski, p=1.5, 300 queries", 1, _whole(few, p=1.5))
     for metric in "canberra", "braycurtis", "correlation", "hamming", "nan_euclidean":
         yield Case(f"`{metric}`, 300 queries", 1, _whole(few, metric=metric))
+    narrow = generate(uniform, 60_000, 4, 1000)
+    yield Case("`braycurtis` on 60,000 x 4, 1,000 queries", 1, _whole(narrow, metric="braycurtis"))
+    flags = generate(binary, 10_000, 1024, 300)
+    flags = flags._replace(rows=flags.rows > 0, queries=flags.queries > 0)
+    for metric in "jaccard", "hamming":
+        name = f"`{metric}` on 10,000 x 1,024 flags, 300 queries"
+        yield Case(name, 1, _whole(flags, metric=metric))
     yield Case("Loss: 10 queries on 100,000 x 300", 0, _whole(generate(gaussian, 100_000, 300, 10)))
     yield Case("Loss: 1,000 queries on 100 x 5,000", 0, _whole(generate(gaussian, 100, 5000, 1000)))
-    narrow = generate(uniform, 60_000, 4, 1000)
-    yield Case("Loss: `braycurtis` on 60,000 x 4", 0, _whole(narrow, metric="braycurtis"))
 
 
 def _repeated(job: Callable[[], Any], repeats: int) -> Callable[[], Any]:

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.search.compiling import inlined, method, subroutine
-from mrknn.search.simd import magnitude, maximum, power
+from mrknn.search.simd import magnitude, maximum, minimum, power
 
 Point = NDArray[np.floating]
 
@@ -164,6 +164,23 @@ class Chebyshev(NamedTuple):
 
     def distance(self, sums: Sums, row: Point, query: Point) -> float:
         return sums.total
+
+
+class Hamming(NamedTuple):
+    """The share of the features that differ."""
+
+    def accumulate(self, total: Any, difference: Any) -> Any:
+        # Scaled twice, even the smallest difference is above 1.
+        return total + minimum(magnitude(difference) * 1e200 * 1e200, 1.0)
+
+    def limit(self, bound: float) -> float:
+        return np.inf
+
+    def is_ranked(self) -> bool:
+        return True
+
+    def distance(self, sums: Sums, row: Point, query: Point) -> float:
+        return sums.total / len(query)
 
 
 class Minkowski(NamedTuple):

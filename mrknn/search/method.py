@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mrknn.search.bits import BitIndex, suits_bits
 from mrknn.search.choice import build_dense
+from mrknn.search.correlation import CorrelationIndex
 from mrknn.search.index import Index, Rows
 from mrknn.search.metrics import Metric
 from mrknn.search.pairwise import PairwiseIndex
@@ -40,8 +42,13 @@ class Method:
                 "Haversine distance only valid in 2 dimensions: latitude and longitude, in "
                 f"radians. X has {rows.shape[1]} features."
             )
+        if is_dense and suits_bits(rows, metric):
+            self.check(rows, workers)
+            return BitIndex(rows, metric, workers)
         if is_dense and metric.has_formula:
             return build_dense(rows, metric, self.algorithm, workers)
+        if is_dense and metric.name == "correlation" and not metric.params:
+            return CorrelationIndex(rows, self.algorithm, workers)
         self.check(rows, workers)
         if metric.is_precomputed:
             return PrecomputedIndex(rows)

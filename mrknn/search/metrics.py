@@ -25,6 +25,7 @@ FORMULAS = {
     "manhattan": distances.Manhattan,
     "chebyshev": distances.Chebyshev,
     "minkowski": distances.Minkowski,
+    "hamming": distances.Hamming,
     "cosine": distances.Cosine,
     "haversine": distances.Haversine,
     "nan_euclidean": distances.NanEuclidean,

@@ -1,4 +1,4 @@
-"""Metrics with no kernel: SciPy, or the user's function, measures a block of pairs at a time."""
+"""Metrics with no index: a block of pairs is measured at a time, mostly by SciPy or the user."""
 
 from contextlib import nullcontext
 from functools import partial, reduce
@@ -12,6 +12,7 @@ from mrknn.search.csr import own_csr
 from mrknn.search.index import Index, Rows
 from mrknn.search.metrics import BOOLEAN_METRICS, Metric
 from mrknn.search.nearest import Lists, merge_lists
+from mrknn.search.ratios import RATIO_METRICS, measure_ratios
 from mrknn.search.selection import select
 from mrknn.search.workers import Workers, even_slices
 
@@ -54,10 +55,8 @@ def measure_pairs(metric: Metric, queries: Rows, rows: Rows) -> NDArray[np.float
         return np.array(found, np.float64).reshape(len(queries), len(rows))
     if name == "nan_euclidean":
         return _nan_euclidean(queries, rows, **params)
-    if name == "braycurtis" and not params:
-        # scikit-learn divides by the sum of |x| + |q|, and SciPy by that of |x + q|.
-        sizes = np.abs(queries).sum(axis=1)[:, None] + np.abs(rows).sum(axis=1)
-        return cdist(queries, rows, "cityblock") / np.where(sizes, sizes, 1)
+    if name in RATIO_METRICS and not params:
+        return measure_ratios(name, queries, rows)
     if name in BOOLEAN_METRICS:
         queries, rows = queries != 0, rows != 0
     return cdist(queries, rows, "cityblock" if name == "manhattan" else name, **params)

@@ -91,6 +91,7 @@ _define_operator(operator.sub, "sub")
 _define_operator(operator.mul, "mul")
 _define_operator(operator.truediv, "div")
 _define_operator(operator.xor, "xor")
+_define_operator(operator.and_, "and_")
 
 
 def _pairwise(combine: Callable[[Any, Any, Any], Any]) -> Any:
@@ -148,6 +149,7 @@ power = _pairwise(_llvm_function("pow"))
 magnitude = _lanewise("fabs")
 rounded = _lanewise("rint")
 root = _lanewise("sqrt")
+lane_bits = _lanewise("ctpop")
 lane_sum = _across_lanes(lambda builder, low, high: builder.fadd(low, high))
 lane_max = _across_lanes(greater)
 lane_min = _across_lanes(lesser)
@@ -236,13 +238,15 @@ def transpose(_: Any, array: Any, offset: Any) -> Any:
 
 @instruction
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """Convert floats to another float type, or whole floats to integers, keeping the low bits."""
+    """Convert numbers to floats, or whole floats to integers, keeping the low bits."""
     source, target = vector.dtype, dtype.dtype
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = context.get_value_type(signature.return_type)
         if isinstance(target, types.Integer):
             return builder.trunc(builder.fptosi(values[0], ir.VectorType(INT32, LANES)), result)
+        if isinstance(source, types.Integer):
+            return builder.sitofp(values[0], result)
         if source == target:
             return values[0]
         return (builder.fpext if source < target else builder.fptrunc)(values[0], result)

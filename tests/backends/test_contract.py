@@ -109,6 +109,12 @@ def test_sparse_input(backend):
     compare_with_default(model, backend, rows, labels, queries, "kneighbors")
 
 
+def test_flags(backend):
+    rows, labels, _ = tied_data(n_features=40)
+    model = MRKNNClassifier(metric="jaccard")
+    compare_with_default(model, backend, rows * (rows > 0.1), labels, None, "kneighbors")
+
+
 def test_regression(backend):
     rows, labels, queries = tied_data()
     model = MRKNNRegressor(max_k=8, weights="distance")

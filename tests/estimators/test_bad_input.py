@@ -62,6 +62,8 @@ def test_bad_parameters_fail_in_fit(parameters, message):
         ({"algorithm": "brute"}, np.asarray),
         ({"metric": "cosine"}, np.ndarray.tolist),
         ({"metric": "canberra"}, np.asarray),
+        ({"metric": "correlation"}, np.asarray),
+        ({"metric": "jaccard"}, np.asarray),
         ({"metric": "seuclidean"}, np.asarray),
         ({"metric": "mahalanobis"}, np.asarray),
         ({"metric": "cosine"}, csr_array),

@@ -82,6 +82,7 @@ def test_data_frames_keep_their_feature_names():
         ({"algorithm": "kd_tree"}, np.array),
         ({"algorithm": "brute"}, np.float32),
         ({"metric": "canberra"}, np.array),
+        ({"metric": "correlation"}, np.array),
         ({"metric": "precomputed"}, lambda rows: np.abs(rows @ rows.T)),
         ({}, csr_array),
     ],

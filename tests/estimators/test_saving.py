@@ -48,6 +48,14 @@ def test_round_trips():
     assert pickle.loads(pickle.dumps(MRKNNClassifier(9))).n_neighbors == 9
 
 
+@pytest.mark.parametrize("metric", ["jaccard", "hamming", "correlation"])
+def test_metrics_that_keep_rows_in_their_own_form_round_trip(metric):
+    rows = np.vstack([ROWS[:20] > 2, ROWS[20:]])
+    model = MRKNNClassifier(metric=metric, n_partitions=2).fit(rows, LABELS)
+    for queries in QUERIES, None:
+        assert_array_equal(deepcopy(model).kneighbors(queries), model.kneighbors(queries))
+
+
 def test_a_pickle_names_only_public_classes():
     words = {word for _, word, _ in pickletools.genops(pickle.dumps(fitted_models()))}
     modules = {
