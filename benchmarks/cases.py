@@ -73,6 +73,8 @@ def _cases() -> Iterator[Case]:
     yield Case("Leave-one-out", 5, _whole((rows, labels, None)))
     yield Case("Minkowski, p=3, 300 queries", 1, _whole(few, p=3))
     yield Case("Minkowski, p=1.5, 300 queries", 1, _whole(few, p=1.5))
+    weights = {"w": np.linspace(0.5, 2, rows.shape[1])}
+    yield Case("Weighted Minkowski, p=3, 300 queries", 1, _whole(few, p=3, metric_params=weights))
     for metric in "canberra", "braycurtis", "correlation", "hamming", "nan_euclidean":
         yield Case(f"`{metric}`, 300 queries", 1, _whole(few, metric=metric))
     narrow = generate(uniform, 60_000, 4, 1000)

@@ -37,9 +37,10 @@ class Columns(NamedTuple):
 
 
 class Judge(NamedTuple):
-    """Measures shortlists whose keys are a formula's totals."""
+    """Measures shortlists whose keys are a formula's totals, as `gauge` sums them."""
 
     formula: Any
+    gauge: Any
     columns: Columns
 
     def row_at(self, position: int) -> tuple[NDArray[np.float64], int]:
@@ -102,7 +103,7 @@ def unpack_columns(columns: Columns, start: int, stop: int) -> NDArray[np.float6
 @inlined
 def search_run(judge: Judge, start: int, end: int, shortlists: Shortlists, slot: int) -> None:
     """Shortlist the rows at the positions from `start` to `end` that are within a query's reach."""
-    formula, columns = judge
+    formula, gauge, columns = judge
     state = shortlists.states[slot]
     point = shortlists.queries[state.query]
     first = start & -LANES
@@ -111,7 +112,7 @@ def search_run(judge: Judge, start: int, end: int, shortlists: Shortlists, slot:
             offset, totals = offset_of(columns, first, 0), copies(0.0)
             for feature in range(len(point)):
                 differences = load(columns.values, offset + feature * BLOCK_ROWS) - point[feature]
-                totals = accumulate(formula, totals, differences)
+                totals = accumulate(gauge, totals, differences)
             near = not_above(totals, state.reach) & lanes_between(first, start, end)
             least = convert(totals, np.float32)
             most = least if is_ranked(formula) else copies(np.float32(np.inf))

@@ -8,10 +8,10 @@ from mrknn.search.bits import BitIndex, suits_bits
 from mrknn.search.choice import build_dense
 from mrknn.search.correlation import CorrelationIndex
 from mrknn.search.index import Index, Rows
+from mrknn.search.linear import LINEAR_METRICS, LinearIndex
 from mrknn.search.metrics import Metric
 from mrknn.search.pairwise import PairwiseIndex
 from mrknn.search.precomputed import PrecomputedIndex, check_distances
-from mrknn.search.quadratic import QUADRATIC_METRICS, QuadraticIndex
 from mrknn.search.sparse import SPARSE_METRICS, SparseIndex
 from mrknn.search.values import check_values
 from mrknn.search.workers import Workers
@@ -52,8 +52,8 @@ class Method:
         self.check(rows, workers)
         if metric.is_precomputed:
             return PrecomputedIndex(rows)
-        if is_dense and metric.name in QUADRATIC_METRICS:
-            return QuadraticIndex(rows, metric, self.algorithm, workers)
+        if is_dense and metric.name in LINEAR_METRICS:
+            return LinearIndex(rows, metric, self.algorithm, workers)
         if is_dense or not isinstance(metric.name, str):
             return PairwiseIndex(rows, metric)
         if metric.name not in SPARSE_METRICS or not metric.has_formula:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mrknn.search import distances
+from mrknn.search.powers import LARGEST_ROUGH_POWER, RoughMinkowski
 from mrknn.search.values import check_values
 from mrknn.search.workers import Workers
 
@@ -129,6 +130,13 @@ class Metric:
     def formula(self) -> Any:
         """The form in which kernels take this metric."""
         return FORMULAS[self.name](**self.params)
+
+    @property
+    def gauge(self) -> Any:
+        """What filters vectors of rows: `formula`, unless that calls `pow` for every value."""
+        p = self.params.get("p", 1.0)
+        is_slow = p != int(p) or p > distances.LARGEST_WHOLE_POWER
+        return RoughMinkowski(p) if is_slow and p <= LARGEST_ROUGH_POWER else self.formula
 
     @property
     def allows_nan(self) -> bool:

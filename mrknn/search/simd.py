@@ -92,6 +92,7 @@ _define_operator(operator.mul, "mul")
 _define_operator(operator.truediv, "div")
 _define_operator(operator.xor, "xor")
 _define_operator(operator.and_, "and_")
+_define_operator(operator.rshift, "lshr")
 
 
 def _pairwise(combine: Callable[[Any, Any, Any], Any]) -> Any:
@@ -252,6 +253,16 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
         return (builder.fpext if source < target else builder.fptrunc)(values[0], result)
 
     return Vector(target, vector.lanes)(vector, dtype), emit
+
+
+@instruction
+def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
+    """Return the same bits as another type of the same size."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+    return Vector(dtype.dtype, vector.lanes)(vector, dtype), emit
 
 
 @instruction

@@ -52,7 +52,7 @@ class SweepIndex(Index):
         check_values(rows, workers, allow_nan=metric.allows_nan)
         self.n_rows = len(rows)
         columns = pack_columns(rows, np.arange(self.n_rows, dtype=np.int32), workers)
-        self._judge = Judge(metric.formula, columns)
+        self._judge = Judge(metric.formula, metric.gauge, columns)
 
     def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
         points = as_queries(queries)

@@ -148,7 +148,7 @@ class TreeIndex(Index):
             workers.split(len(leaves), rows.size / len(leaves) * BOX_VALUE_NS),
         )
         join_boxes(nodes, boxes)
-        self._parts = _Parts(nodes, frozen(boxes), Judge(metric.formula, columns))
+        self._parts = _Parts(nodes, frozen(boxes), Judge(metric.formula, metric.gauge, columns))
 
     def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
         points = as_queries(queries)

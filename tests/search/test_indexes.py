@@ -62,6 +62,20 @@ def test_minkowski(index_type, p):
     np.testing.assert_allclose(found.distances, distances, rtol=1e-13)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_rough_powers_discard_no_neighbour(kind, monkeypatch):
+    rows, queries = (points.astype(float).clip(-1e20, 1e20) for points in draw(kind, 0, 1500, 5))
+    jobs = [
+        (index_type, rows * size, queries * size, 8, "minkowski", p)
+        for index_type in (SweepIndex, TreeIndex)
+        for p, size in [(0.01, 1), (0.3, 1e-310), (1.5, 1), (2.5, 1e-130), (2.5, 1e125), (999, 1)]
+    ]
+    found = [search(*job) for job in jobs]
+    monkeypatch.setattr("mrknn.search.metrics.LARGEST_ROUGH_POWER", 0)
+    for job, lists in zip(jobs, found, strict=True):
+        assert_same(lists, search(*job))
+
+
 @pytest.mark.parametrize("index_type", [SweepIndex, TreeIndex])
 @pytest.mark.parametrize("size", [1e-30, 1e30])
 def test_minkowski_powers_that_vanish_or_overflow(index_type, size):

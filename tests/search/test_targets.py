@@ -24,7 +24,7 @@ SCRIPT = """
 import pickle, sys
 from mrknn.search import Workers
 from tests import reference
-from tests.search import test_bits, test_ratios
+from tests.search import test_bits, test_powers, test_ratios
 from tests.search.data import KINDS, draw
 from tests.search.test_indexes import ScanIndex, TreeIndex, assert_same, search
 from tests.search.test_sketching import mixed
@@ -39,6 +39,7 @@ for kind in KINDS:
 rows, queries = mixed(4)[:4950], mixed(4)[4950:]
 assert_same(search(ScanIndex, rows, queries, 5), reference.neighbors(rows, queries, 5))
 
+test_powers.test_the_relative_error_is_below_a_ten_millionth(1.5)
 test_bits.test_distances_are_scipys("dice", 1500, 33, 7)
 test_ratios.test_distances_follow_their_definitions(37, 130)
 

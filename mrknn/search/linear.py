@@ -1,6 +1,6 @@
-"""Metrics that are Euclidean after a linear map, such as Mahalanobis: filter there, then ask SciPy.
+"""Metrics that are plain after a linear map, such as Mahalanobis or any with weights.
 
-A Euclidean index over the mapped rows gives each query a few more candidates than it needs, and
+A Minkowski index over the mapped rows gives each query a few more candidates than it needs, and
 SciPy measures those from their direct differences. That settles a query if every other row is,
 whatever the rounding, strictly farther than its k-th. The rest are searched pair by pair.
 """
@@ -17,12 +17,14 @@ from mrknn.search.nearest import Lists
 from mrknn.search.pairwise import PairwiseIndex, measure_pairs
 from mrknn.search.workers import Workers
 
-QUADRATIC_METRICS = ("euclidean", "mahalanobis", "minkowski", "seuclidean", "sqeuclidean")
+LINEAR_METRICS = ("euclidean", "mahalanobis", "manhattan", "minkowski", "seuclidean", "sqeuclidean")
 SPARE_CANDIDATES = 6
 # Up to this many rows, the filter does not repay its index.
 FEW_ROWS = 1000
-# Scales and distances outside this range could lose terms to underflow, or overflow.
-SMALLEST, LARGEST = 1e-50, 1e50
+# Weights and sums of powers outside this range could lose terms to underflow, or overflow.
+SMALLEST, LARGEST = 1e-100, 1e100
+# Covers the rounding of 1/p, which a power magnifies.
+ROOT_SLACK = 1e-12
 LARGEST_SLACK = 1e-3
 BLOCK_VALUES = 2**17
 VALUE_NS = 3
@@ -36,30 +38,31 @@ def _rounding(n_features: int) -> float:
 class LinearMap(NamedTuple):
     """Features are multiplied by `scales`, and then by `mixing` if there is one.
 
-    The metric as SciPy computes it is within a share `slack` of the mapped points' distance.
+    The metric as SciPy computes it is within a share `slack` of the mapped points' `p`-norm.
     """
 
     scales: NDArray[np.float64]
     mixing: NDArray[np.float64] | None
     slack: float
+    p: float = 2
 
     @classmethod
     def of(cls, metric: Metric, n_features: int) -> "LinearMap | None":
         """Return a checked metric's map, or None if it has none that can be trusted."""
         params = metric.params
+        p = params.get("p", 1 if metric.name == "manhattan" else 2)
         if metric.name == "mahalanobis":
-            weights = np.diag(params["VI"])
+            weights = counted = np.diag(params["VI"])
         elif metric.name == "seuclidean":
-            weights = 1 / params["V"]
-        elif params.get("p", 2) == 2:
-            weights = np.asarray(params.get("w", np.ones(n_features)), np.float64)
+            weights = counted = 1 / params["V"]
         else:
+            weights = np.asarray(params.get("w", np.ones(n_features)), np.float64)
+            counted = weights[weights != 0]
+        if not (1 <= p < np.inf and ((counted > SMALLEST) & (counted < LARGEST)).all()):
             return None
-        if not ((weights > SMALLEST**2) & (weights < LARGEST**2)).all():
-            return None
-        scales, slack = np.sqrt(weights), _rounding(n_features)
+        scales, slack = weights ** (1 / p), _rounding(n_features) + ROOT_SLACK
         if metric.name != "mahalanobis":
-            return cls(scales, None, slack)
+            return cls(scales, None, slack, p)
         form = params["VI"] / np.outer(scales, scales)
         symmetric, slack = (form + form.T) / 2, slack * np.abs(form).max()
         if not slack < 1 or (lowest := np.linalg.eigvalsh(symmetric)[0]) * LARGEST_SLACK < slack:
@@ -75,7 +78,7 @@ class LinearMap(NamedTuple):
         return points.clip(-LARGEST, LARGEST, out=points), error
 
 
-class QuadraticIndex(PairwiseIndex):
+class LinearIndex(PairwiseIndex):
     """Dense rows, with an index of their mapped points if the metric has a `LinearMap`."""
 
     def __init__(self, rows: Rows, metric: Metric, algorithm: str, workers: Workers) -> None:
@@ -83,7 +86,8 @@ class QuadraticIndex(PairwiseIndex):
         self._map = LinearMap.of(metric, rows.shape[1]) if self.n_rows > FEW_ROWS else None
         if self._map is not None:
             points, self._error = self._map.apply(self._rows - self._rows[0])
-            self._filter = build_dense(points, Metric(), algorithm, workers)
+            plain = Metric.named("minkowski", self._map.p)
+            self._filter = build_dense(points, plain, algorithm, workers)
 
     def search(self, queries: Rows, k: int, workers: Workers) -> Lists:
         n_candidates = k + SPARE_CANDIDATES
@@ -102,7 +106,7 @@ class QuadraticIndex(PairwiseIndex):
         shrink = 1 - 2 * self._map.slack
         nearest_other = (candidates.distances[:, -1] * shrink - self._error - error) * shrink
         kth = lists.distances[:, -1] ** (0.5 if self._metric.name == "sqeuclidean" else 1)
-        unsettled = ~(nearest_other > np.maximum(kth, SMALLEST))
+        unsettled = ~(nearest_other > np.maximum(kth, SMALLEST ** (1 / self._map.p)))
         if unsettled.any():
             found = super().search(queries[unsettled], k, workers)
             lists.distances[unsettled], lists.rows[unsettled] = found

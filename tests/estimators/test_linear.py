@@ -1,4 +1,4 @@
-"""The Euclidean filter ahead of Mahalanobis and its kin discards no neighbour."""
+"""The filter ahead of Mahalanobis and of weighted metrics discards no neighbour."""
 
 import numpy as np
 import pytest
@@ -15,6 +15,8 @@ METRICS = [
     ("sqeuclidean", {}),
     ("seuclidean", {"V": np.full(8, 0.3)}),
     ("minkowski", {"w": WEIGHTS}),
+    *(("minkowski", {"w": WEIGHTS, "p": p}) for p in (1.5, 3, 20)),
+    ("cityblock", {"w": np.arange(8.0)}),
     ("mahalanobis", {"VI": MIXING @ MIXING.T}),
     ("mahalanobis", {"VI": 9 * np.eye(8) + MIXING}),
 ]
@@ -52,7 +54,9 @@ def test_a_far_first_row_rounds_the_mapped_points_but_not_the_result():
     [
         ("mahalanobis", {"VI": MIXING[:, :3] @ MIXING[:, :3].T}),
         ("mahalanobis", {"VI": np.eye(8) + np.abs(MIXING)}),
-        ("minkowski", {"w": np.arange(8.0)}),
+        ("minkowski", {"w": WEIGHTS, "p": 0.5}),
+        ("minkowski", {"w": WEIGHTS, "p": np.inf}),
+        ("minkowski", {"w": WEIGHTS**150}),
     ],
 )
 def test_metrics_with_no_safe_map(metric, params):
