@@ -26,6 +26,11 @@ from mrknn import MRKNNClassifier
 
 # A workload is large if it has this many training values.
 LARGE_VALUES = 1_500_000
+# Larger than any of the suite, so that the fixed costs of a call no longer count.
+LARGER: dict[str, tuple[Any, ...]] = {
+    "uniform_3": (uniform, 10_000_000, 3, 500_000),
+    "table_20": (table, 5_000_000, 20, 5000),
+}
 MOST_GROWTH = 12
 REPEAT_SECONDS = 1.5
 
@@ -65,8 +70,9 @@ def _ceilings(workload: Workload) -> Iterator[float]:
 
 def _cores(report: Report, data: Path | None) -> None:
     report.table("Workload", "`fit`", "Its ceiling", "`predict`", "Its ceiling")
-    for name in SUITE if data else GENERATED:
-        workload = load(name, data) if data else generate(*GENERATED[name])
+    drawn = LARGER if data else GENERATED | LARGER
+    for name in *(SUITE if data else ()), *drawn:
+        workload = load(name, data) if data and name in SUITE else generate(*drawn[name])
         if workload.rows.size >= LARGE_VALUES:
             fit_1, predict_1, fit_2, predict_2 = _times(workload, 1, 2)
             gains = fit_1 / fit_2, predict_1 / predict_2

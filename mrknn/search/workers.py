@@ -139,7 +139,6 @@ class Workers:
         self, function: Callable[[Task], Result], tasks: Sequence[Task], *, report: bool = False
     ) -> list[Result]:
         """Return `function(task)` for each task. With `report`, they count as one whole search."""
-
         n_items = sum(map(_size_of, tasks)) if report else 0
 
         def run(task: Task) -> Result:
