@@ -19,6 +19,7 @@ from mrknn.search.simd import (
     first_lanes,
     lane_max,
     load,
+    maximum,
     not_above,
     prefetch_row,
     squeeze,
@@ -128,6 +129,15 @@ def _gather(
 
 
 @inlined
+def _best_of(scores: NDArray[np.float32], first: int, count: int, stride: int) -> Any:
+    best = load(scores, first)
+    while first + stride < count:
+        first += stride
+        best = maximum(load(scores, first), best)
+    return best
+
+
+@inlined
 def _pick(
     cells: Cells,
     cell: Any,
@@ -143,10 +153,13 @@ def _pick(
     scores, peaks, passed = results
     state, rounding, size = shortlists.states[query], cells.rounding, 1 / cell.unit
     if state.reach == np.inf:
-        # The best row of each lane gives a first bound.
-        most = distance_range(probe, peaks, copies(np.float32(cell.error)), size, rounding)[1]
-        store(shortlists.spare, 0, most)
-        tighten(shortlists, query, bound_kth(shortlists.spare, LANES, shortlists.k))
+        # Rows are dealt to about twice k lanes, and the best of each gives a first bound.
+        stride = min(2 * shortlists.k + LANES // 2, count + LANES - 1) & -LANES
+        largest = copies(np.float32(cell.error))
+        for group in range(0, max(stride, LANES), LANES):
+            best = peaks if stride <= LANES else _best_of(scores, group, count, stride)
+            store(shortlists.spare, group, distance_range(probe, best, largest, size, rounding)[1])
+        tighten(shortlists, query, bound_kth(shortlists.spare, max(stride, LANES), shortlists.k))
     slope, floor = threshold(probe, state.reach * cell.unit, cell.radius, rounding)
     allowance = slope * cell.error
     if lane_max(peaks) + allowance < floor:

@@ -65,7 +65,7 @@ class Shortlists(NamedTuple):
             np.empty(shape, np.float32),
             np.empty(shape, np.int32),
             np.empty(n_slots, STATE),
-            np.empty(LANES, np.float32),
+            np.empty(2 * k + LANES, np.float32),
             np.empty(shape[1], np.int32),
             Bench.empty(shape[1] + k),
             queries,
