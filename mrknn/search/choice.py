@@ -26,7 +26,7 @@ MOST_SAMPLED_FEATURES = 96
 TREE_OVER_SWEEP = 8, 64
 # It beats the scan up to this many features. Beyond, the local dimension plus half the features
 # must be within a limit, which is higher for values that tie, as its small leaves part them.
-TREE_FEATURES = 5
+TREE_FEATURES = 4
 TREE_OVER_SCAN = 6.2
 TIED_TREE_OVER_SCAN = 7.5
 # Above this local dimension, boxes prune little.

@@ -32,6 +32,7 @@ def test_the_dimension_is_that_of_the_rows_not_of_their_space(n_dimensions):
     [
         (flat(100, 12, 12), "euclidean", SweepIndex),
         (flat(2000, 2, 2), "euclidean", TreeIndex),
+        (flat(10_000, 5, 5), "euclidean", ScanIndex),
         (flat(10_000, 2, 7), "euclidean", TreeIndex),
         (flat(10_000, 3, 8), "euclidean", ScanIndex),
         (np.c_[flat(10_000, 3, 3), np.ones((10_000, 5))], "euclidean", TreeIndex),
