@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.search.compiling import inlined, method, subroutine
-from mrknn.search.measuring import Bench, finish_long, settle
+from mrknn.search.measuring import settle
 from mrknn.search.nearest import Lists, bound_of
+from mrknn.search.ranking import Bench
 from mrknn.search.simd import (
     LANES,
     choose,
@@ -204,4 +205,3 @@ def conclude(shortlists: Shortlists, slot: int, judge: Any) -> None:
     if state.count > shortlists.k + 2:
         _prune(shortlists, slot)
     _measure(shortlists, slot, judge, 0)
-    finish_long(shortlists.lists, state.query)
