@@ -20,10 +20,12 @@ TREE_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
 # Too few to be worth sampling. If they hold few values too, no index repays being entered.
 FEW_ROWS = 512
 FEW_VALUES = 4096
-# Boxes around wider rows than this prune little, whatever their local dimension.
+# The scan's cells are large for wider rows than this, whatever their local dimension.
 MOST_SAMPLED_FEATURES = 96
-# The tree beats the sweep up to a local dimension and a number of features.
+# The tree beats the sweep up to a local dimension and a number of features, and at any width for
+# rows that lie flatter still.
 TREE_OVER_SWEEP = 8, 64
+FLAT_DIMENSION = 5
 # It beats the scan up to this many features. Beyond, the local dimension plus half the features
 # must be within a limit, which is higher for values that tie, as its small leaves part them.
 TREE_FEATURES = 4
@@ -43,7 +45,8 @@ def build_dense(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Wor
 def _suits_tree(rows: NDArray[Any], dimension: float, can_scan: bool) -> bool:
     n_features = rows.shape[1]
     if not can_scan:
-        return dimension <= TREE_OVER_SWEEP[0] and n_features <= TREE_OVER_SWEEP[1]
+        is_narrow = n_features <= TREE_OVER_SWEEP[1]
+        return dimension <= (TREE_OVER_SWEEP[0] if is_narrow else FLAT_DIMENSION)
     burden = dimension + n_features / 2
     if n_features <= TREE_FEATURES or burden <= TREE_OVER_SCAN:
         return True
@@ -55,9 +58,11 @@ def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers)
     if n_rows <= FEW_ROWS and n_rows * n_features <= FEW_VALUES and algorithm == "auto":
         return SweepIndex(rows, metric, workers)
     can_scan = metric.name in EMBEDDED_METRICS and n_features <= MOST_FEATURES
-    most_unsampled = TREE_FEATURES if can_scan else TREE_OVER_SWEEP[0]
-    is_plain = not most_unsampled < n_features <= MOST_SAMPLED_FEATURES or n_rows <= FEW_ROWS
-    dimension = n_features if is_plain else estimate_dimension(rows)
+    if can_scan:
+        is_sampled = TREE_FEATURES < n_features <= MOST_SAMPLED_FEATURES
+    else:
+        is_sampled = n_features > TREE_OVER_SWEEP[0] and metric.name in TREE_METRICS
+    dimension = estimate_dimension(rows) if is_sampled and n_rows > FEW_ROWS else n_features
     if metric.name in TREE_METRICS and (
         _suits_tree(rows, dimension, can_scan) if algorithm == "auto" else algorithm != "brute"
     ):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from mrknn.search.sampling import draw_rows
 
 SAMPLE_ROWS = 1024
+SAMPLE_FEATURES = 128
 PROBES = 24
 NEIGHBORS = 8
 TIE_SAMPLE_ROWS = 64
@@ -21,7 +22,7 @@ def estimate_dimension(rows: NDArray[Any]) -> float:
     the mean log ratio of a point's distance to its last neighbour and to each nearer one.
     """
     drawn = draw_rows(len(rows), min(SAMPLE_ROWS, len(rows) // 8))
-    sample = rows[drawn].T.astype(np.float64, order="C")
+    sample = rows[drawn][:, :: -(-rows.shape[1] // SAMPLE_FEATURES)].T.astype(np.float64, order="C")
     with np.errstate(all="ignore"):
         sample -= sample[:, :1].copy()
         lengths = np.einsum("fr,fr->r", sample, sample)

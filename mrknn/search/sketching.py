@@ -22,8 +22,9 @@ from mrknn.search.workers import Workers
 N_AXES = 16
 SHRINK = 1 - 1e-9
 # Narrower rows are scanned about as fast as they are sketched, and fewer rows fill few cells.
-FEWEST_FEATURES = 48
+FEWEST_FEATURES = 36
 FEWEST_ROWS = 4096
+FEWEST_VALUES = 250_000
 SAMPLE_ROWS = 320
 ITERATIONS = 2
 # A tree splits along about this many axes. Sketches pay if a typical pair's squared distance along
@@ -96,7 +97,11 @@ def _nearness(sample: NDArray[np.float64]) -> float:
 
 def find_axes(points: NDArray[Any]) -> NDArray[np.float64] | None:
     """Return axes of shape (n_features, `N_AXES`) for checked points, if they will repay it."""
-    if len(points) < FEWEST_ROWS or points.shape[1] < FEWEST_FEATURES:
+    if (
+        len(points) < FEWEST_ROWS
+        or points.shape[1] < FEWEST_FEATURES
+        or points.size < FEWEST_VALUES
+    ):
         return None
     sample = points[draw_rows(len(points), SAMPLE_ROWS)].astype(np.float64, copy=False)
     least_share = LEAST_CONTRAST * _nearness(sample)

@@ -37,6 +37,8 @@ def test_the_dimension_is_that_of_the_rows_not_of_their_space(n_dimensions):
         (flat(10_000, 3, 8), "euclidean", ScanIndex),
         (np.c_[flat(10_000, 3, 3), np.ones((10_000, 5))], "euclidean", TreeIndex),
         (flat(10_000, 2, 30), "manhattan", TreeIndex),
+        (flat(5000, 3, 200), "manhattan", TreeIndex),
+        (flat(5000, 7, 200), "manhattan", SweepIndex),
         (flat(10_000, 12, 12), "euclidean", ScanIndex),
         (flat(10_000, 2, 7), "cosine", ScanIndex),
         (flat(10_000, 30, 30), "manhattan", SweepIndex),
