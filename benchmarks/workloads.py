@@ -129,13 +129,13 @@ def generate(
 
 # Nothing is tuned to these. Replace any that a constant is then fitted to.
 GENERATED: dict[str, tuple[Any, ...]] = {
-    "clustered_2": (clustered, 5_000_000, 2, 250_000, "", 11),
-    "sorted_uniform_5": (uniform, 600_000, 5, 60_000, "sorted", 12),
-    "walk_11": (walk, 400_000, 11, 40_000, "", 13),
-    "heavy_tailed_28": (heavy_tailed, 100_000, 28, 10_000, "", 14),
-    "small_table_44": (table, 5_000, 44, 5_000, "", 15),
-    "shifted_clusters_72": (clustered, 120_000, 72, 8_000, "shifted", 16),
-    "binary_110": (binary, 80_000, 110, 6_000, "", 17),
-    "low_rank_350": (low_rank, 45_000, 350, 5_000, "", 18),
-    "embeddings_1536": (embeddings, 25_000, 1536, 3_000, "", 19),
+    "heavy_tailed_2": (heavy_tailed, 5_000_000, 2, 200_000, "", 21),
+    "sorted_clusters_6": (clustered, 700_000, 6, 50_000, "sorted", 22),
+    "walk_13": (walk, 350_000, 13, 35_000, "", 23),
+    "heavy_tailed_22": (heavy_tailed, 130_000, 22, 12_000, "", 24),
+    "small_table_52": (table, 5_000, 52, 5_000, "", 25),
+    "shifted_clusters_80": (clustered, 110_000, 80, 7_000, "shifted", 26),
+    "binary_140": (binary, 70_000, 140, 7_000, "", 27),
+    "low_rank_420": (low_rank, 50_000, 420, 4_000, "", 28),
+    "embeddings_1536": (embeddings, 22_000, 1536, 3_500, "", 29),
 }
