@@ -1,4 +1,4 @@
-"""The distances that kernels compute: the only arithmetic that decides a result.
+"""The distances that the indexes compute, with the one order of operations that decides a result.
 
 A *formula* is a named tuple with four methods, which kernels reach through the functions of the
 same names, so that each kernel is compiled for the formula it is given:
