@@ -121,7 +121,7 @@ class Workers:
     def split(
         self, n_items: int, item_ns: float, *, fewest: int = 1, most: int = 2**62
     ) -> list[slice]:
-        """Cut items that take about `item_ns` each into tasks of `fewest` to `most` items."""
+        """Cut items of about `item_ns` each into shrinking tasks of `fewest` to `most` items."""
         if n_items <= most and n_items * item_ns < 2 * SHORTEST_TASK_NS:
             return [slice(0, n_items)]
         fewest = min(max(fewest, int(SHORTEST_TASK_NS / item_ns)), most)
