@@ -80,10 +80,3 @@ def features_of(_: Any, rows: Any, first: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, vectors)
 
     return types.UniTuple(_VALUES, STRIDE)(rows, types.intp), emit
-
-
-@instruction
-def lane_of(_: Any, vector: Any, lane: Any) -> Any:
-    """Return one lane of a vector."""
-    signature = vector.dtype(vector, types.intp)
-    return signature, lambda _, builder, __, values: builder.extract_element(*values)

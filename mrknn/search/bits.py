@@ -73,8 +73,10 @@ class _Queries(NamedTuple):
 
 def suits_bits(rows: NDArray[Any], metric: Metric) -> bool:
     """Whether a metric sees dense rows as flags."""
-    if metric.params or metric.name != "hamming":
-        return not metric.params and metric.name in BOOLEAN_METRICS
+    if metric.params:
+        return False
+    if metric.name != "hamming":
+        return metric.name in BOOLEAN_METRICS
     return all(np.array_equal(part, part != 0) for part in (rows[:SAMPLE_ROWS], rows))
 
 

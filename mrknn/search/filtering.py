@@ -154,12 +154,12 @@ def _pick(
     state, rounding, size = shortlists.states[query], cells.rounding, 1 / cell.unit
     if state.reach == np.inf:
         # Rows are dealt to about twice k lanes, and the best of each gives a first bound.
-        stride = min(2 * shortlists.k + LANES // 2, count + LANES - 1) & -LANES
+        n_lanes = max(min(2 * shortlists.k + LANES // 2, count + LANES - 1) & -LANES, LANES)
         largest = copies(np.float32(cell.error))
-        for group in range(0, max(stride, LANES), LANES):
-            best = peaks if stride <= LANES else _best_of(scores, group, count, stride)
+        for group in range(0, n_lanes, LANES):
+            best = peaks if n_lanes == LANES else _best_of(scores, group, count, n_lanes)
             store(shortlists.spare, group, distance_range(probe, best, largest, size, rounding)[1])
-        tighten(shortlists, query, bound_kth(shortlists.spare, max(stride, LANES), shortlists.k))
+        tighten(shortlists, query, bound_kth(shortlists.spare, n_lanes, shortlists.k))
     slope, floor = threshold(probe, state.reach * cell.unit, cell.radius, rounding)
     allowance = slope * cell.error
     if lane_max(peaks) + allowance < floor:

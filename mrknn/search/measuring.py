@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.abreast import ABREAST, STRIDE, feature_of, features_of, lane_of, zeros
+from mrknn.search.abreast import ABREAST, STRIDE, feature_of, features_of, zeros
 from mrknn.search.compiling import inlined, method
 from mrknn.search.distances import Sums, add_feature, distance
 from mrknn.search.nearest import Lists
 from mrknn.search.ranking import Bench, rank
+from mrknn.search.simd import lane_of
 
 PREFETCH_ROWS = 16
 

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.abreast import lane_of
 from mrknn.search.compiling import inlined, subroutine
 from mrknn.search.nearest import Lists, clear, finish, offer
-from mrknn.search.simd import LANES, choose, copies, load, maximum, minimum, not_above
+from mrknn.search.simd import LANES, choose, copies, lane_of, load, maximum, minimum, not_above
 
 # Up to this many rows, comparing every pair is quicker than spreading them.
 MOST_UNSPREAD = 3 * LANES + 8

@@ -185,6 +185,13 @@ def counting_from(_: Any, first: Any) -> Any:
 
 
 @instruction
+def lane_of(_: Any, vector: Any, lane: Any) -> Any:
+    """Return one lane of a vector."""
+    signature = vector.dtype(vector, types.intp)
+    return signature, lambda _, builder, __, values: builder.extract_element(*values)
+
+
+@instruction
 def load(_: Any, array: Any, offset: Any) -> Any:
     """Return the `LANES` elements from `offset` on."""
 
@@ -239,13 +246,13 @@ def transpose(_: Any, array: Any, offset: Any) -> Any:
 
 @instruction
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """Convert numbers to floats, or whole floats to integers, keeping the low bits."""
+    """Convert numbers to floats, or whole floats to integers that can hold them."""
     source, target = vector.dtype, dtype.dtype
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = context.get_value_type(signature.return_type)
         if isinstance(target, types.Integer):
-            return builder.trunc(builder.fptosi(values[0], ir.VectorType(INT32, LANES)), result)
+            return builder.fptosi(values[0], result)
         if isinstance(source, types.Integer):
             return builder.sitofp(values[0], result)
         if source == target:
