@@ -74,6 +74,8 @@ def test_data_frames_keep_their_feature_names():
         model.predict(frame.iloc[:, ::-1])
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         model.predict(plain)
+    model.fit(X[:, :4], y)
+    assert model.n_features_in_ == 4 and not hasattr(model, "feature_names_in_")
 
 
 @pytest.mark.parametrize(

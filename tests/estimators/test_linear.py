@@ -16,6 +16,7 @@ METRICS = [
     ("seuclidean", {"V": np.full(8, 0.3)}),
     ("minkowski", {"w": WEIGHTS}),
     *(("minkowski", {"w": WEIGHTS, "p": p}) for p in (1.5, 3, 20)),
+    ("minkowski", {"w": np.arange(8.0)}),
     ("cityblock", {"w": np.arange(8.0)}),
     ("mahalanobis", {"VI": MIXING @ MIXING.T}),
     ("mahalanobis", {"VI": 9 * np.eye(8) + MIXING}),
