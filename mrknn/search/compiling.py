@@ -17,6 +17,7 @@ from contextlib import contextmanager, suppress
 from ctypes import addressof, c_char
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -116,11 +117,17 @@ def cache_folder() -> Path | None:
     return None
 
 
+def _sources(folder: Traversable) -> Iterator[bytes]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.is_dir():
+            yield from _sources(entry)
+        elif entry.name.endswith(".py"):
+            yield entry.name.encode() + entry.read_bytes()
+
+
 @cache
 def _source_digest(package: str) -> bytes:
-    modules = sorted(files(package).iterdir(), key=lambda module: module.name)
-    sources = (module.read_bytes() for module in modules if module.name.endswith(".py"))
-    return hashlib.sha256(b"".join(sources)).digest()
+    return hashlib.sha256(b"".join(_sources(files(package)))).digest()
 
 
 class KernelCache(NullCache):
