@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from mrknn import MRKNNClassifier, MRKNNClassifierCV, MRKNNRegressor, MRKNNTransformer
 from mrknn.estimators.base import FORMAT
+from tests.estimators import saved_models
 
 SAVED = Path(__file__).parent / "saved"
 ROWS = np.arange(120).reshape(40, 3) ** 2 % 23 / 4
@@ -40,6 +41,15 @@ def assert_same_answers(models):
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_every_format_still_opens(number):
     assert_same_answers(pickle.loads((SAVED / f"format_{number}.pickle").read_bytes()))
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_every_kind_of_saved_model_gives_its_old_answers(number):
+    saved = pickle.loads((SAVED / f"kinds_{number}.pickle").read_bytes())
+    assert saved.keys() >= saved_models.fitted_models().keys()
+    for name, (model, expected) in saved.items():
+        assert saved_models.answers(name, model) == expected, name
+        assert saved_models.answers(name, deepcopy(model)) == expected, name
 
 
 def test_round_trips():
