@@ -8,9 +8,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from benchmarks.timing import seconds_of
-from mrknn.search.emitting import INT32, spread
-from mrknn.search.simd import LANES
-from mrknn.search.tile import QUAD, add_quads
+from mrknn.jit.llvm import INT32, splat
+from mrknn.jit.simd import LANES
+from mrknn.search.dense.quantised.tile import QUAD, add_quads
 
 # Enough independent sums to hide the instruction's latency.
 CHAINS = 12
@@ -20,7 +20,7 @@ STEPS = 20_000_000
 @intrinsic
 def _spin(_: Any, steps: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        seed = spread(builder, builder.trunc(values[0], INT32), LANES)
+        seed = splat(builder, builder.trunc(values[0], INT32), LANES)
         sums = [
             cgutils.alloca_once_value(builder, builder.add(seed, ir.Constant(seed.type, chain)))
             for chain in range(CHAINS)

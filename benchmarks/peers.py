@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks import HELD_TO_AVX2
 from mrknn import MRKNNClassifier
-from mrknn.search.emitting import cpu_has
+from mrknn.jit.targets import cpu_has
 
 K = 10
 Array = NDArray[Any]

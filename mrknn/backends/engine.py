@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.backends.base import Backend
+from mrknn.jit.workers import even_slices
 from mrknn.mapreduce import Job
 from mrknn.mapreduce.neighbors import NEIGHBOR_BYTES
 from mrknn.search import Rows
-from mrknn.search.workers import even_slices
 from mrknn.sources import Source
 
 # A query's place in the search order.

@@ -19,10 +19,10 @@ from mrknn.backends.base import BackendError
 from mrknn.backends.sharing import SharedPickle
 from mrknn.backends.staging import StagingBackend, private_folder
 from mrknn.backends.threads import ThreadingBackend
+from mrknn.jit.workers import count_workers, even_slices
 from mrknn.mapreduce import Job, Neighbors, map_partition, merge, stack
 from mrknn.mapreduce.shuffle import covering, cut_pieces, source_bytes
 from mrknn.search import Rows, Workers
-from mrknn.search.workers import count_workers, even_slices
 from mrknn.sources import ArraySource, IndexedBlock, Source
 
 # Enough that uneven tasks even out. Each costs a few milliseconds.
@@ -39,16 +39,16 @@ FIRST_PROCESS = os.getpid()
 
 # How a worker gets its rows: from a memory-mapped source, from a portable one, or as a pickled
 # piece. The pickle is an array because Dask and Ray send one only once, however many tasks use it.
-Parcel = SharedPickle | Source | NDArray[np.uint8]
+TaskInput = SharedPickle | Source | NDArray[np.uint8]
 
 
-def _search(parcel: Parcel, piece: int, block: int, queries: Rows, k: int) -> Any:
+def _search(task_input: TaskInput, piece: int, block: int, queries: Rows, k: int) -> Any:
     with Workers() as workers:
-        if isinstance(parcel, np.ndarray):
-            rows, method = pickle.loads(parcel.data)
+        if isinstance(task_input, np.ndarray):
+            rows, method = pickle.loads(task_input.data)
             indexes: Iterable[IndexedBlock] = [rows.indexed(method, workers)]
         else:
-            source = parcel.load() if isinstance(parcel, SharedPickle) else parcel
+            source = task_input.load() if isinstance(task_input, SharedPickle) else task_input
             indexes = source.indexes(piece, workers)
         return block, map_partition(piece, indexes, [queries], k, workers)[0]
 
@@ -58,7 +58,7 @@ def _share(source: Source, steps: ExitStack) -> SharedPickle:
     return SharedPickle.dump(source, folder / "source")
 
 
-def _remote_parcels(source: Source) -> Iterator[Parcel]:
+def _remote_task_inputs(source: Source) -> Iterator[TaskInput]:
     for partition in range(source.n_partitions):
         if source.portable:
             yield source
@@ -108,13 +108,13 @@ def _run_tasks(tasks: Iterable[Any], n_workers: int, take: Callable[[Any], objec
         raise BackendError(f"A worker process died, so there is no answer. {error}") from error
 
 
-def _spread(job: Job, parcels: Iterable[Parcel], n_tasks: int, n_workers: int) -> Neighbors:
-    """Search each parcel for each block of queries, in `n_tasks` tasks or more."""
+def _spread(job: Job, task_inputs: Iterable[TaskInput], n_tasks: int, n_workers: int) -> Neighbors:
+    """Search each task_input for each block of queries, in `n_tasks` tasks or more."""
     n_queries, source = job.queries.shape[0], job.source
     runs = even_slices(n_queries, min(ceil(n_tasks / source.n_partitions), n_queries))
     tasks = (
-        delayed(_search)(parcel, piece, block, job.queries[run], job.k)
-        for piece, parcel in enumerate(parcels)
+        delayed(_search)(task_input, piece, block, job.queries[run], job.k)
+        for piece, task_input in enumerate(task_inputs)
         for block, run in enumerate(runs)
     )
     found: dict[int, Neighbors] = {}
@@ -157,7 +157,7 @@ class JoblibBackend(StagingBackend):
         if n_workers == 1:
             return ThreadingBackend().run(job)
         if not _is_local(get_active_backend()[0]):
-            return _spread(job, _remote_parcels(source), n_workers, n_workers)
+            return _spread(job, _remote_task_inputs(source), n_workers, n_workers)
         # Any other source is loaded and indexed anew by each task, so it gets as few as will do.
         n_tasks = n_workers * (TASKS_PER_WORKER if isinstance(source, ArraySource) else 1)
         with self._staging(source, partial(_share, source)) as shared:

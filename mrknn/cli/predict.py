@@ -21,15 +21,15 @@ from mrknn.cli.searching import HELD_COPIES, Search
 from mrknn.cli.settings import choose_backend, choose_power, gather, runs_tasks
 from mrknn.cli.summary import describe_test, describe_training, say
 from mrknn.cli.training import Training, can_reach, choose_max_k, read_here, read_in_tasks
-from mrknn.estimators.voting import Votes
-from mrknn.search.workers import even_slices
-from mrknn.sources.tables.delimited import Dialect
-from mrknn.sources.tables.encoding import Encoder, number_values
-from mrknn.sources.tables.errors import counted
-from mrknn.sources.tables.files import File, find_files
-from mrknn.sources.tables.layout import Choices, find_layout
-from mrknn.sources.tables.parsing import number_labels
-from mrknn.sources.tables.queries import Queries
+from mrknn.jit.workers import even_slices
+from mrknn.prediction.votes import Votes
+from mrknn.tables.encode.encoder import Encoder, number_values
+from mrknn.tables.errors import counted
+from mrknn.tables.read.delimited import Dialect
+from mrknn.tables.read.files import File, find_files
+from mrknn.tables.schema.layout import Choices, find_layout
+from mrknn.tables.schema.parsing import number_labels
+from mrknn.tables.schema.queries import Queries
 
 # Votes are counted and written about this many cells at a time.
 WRITTEN_CELLS = 2**19
@@ -125,7 +125,7 @@ class _Tally:
 
     def _vote(self, batch: Batch) -> Votes:
         options = self._options
-        votes = self._search.electorate.vote(
+        votes = self._search.counter.vote(
             batch.distances,
             batch.ids,
             options.weights,

@@ -16,7 +16,7 @@ from mrknn.cli.settings import shows_progress
 from mrknn.cli.summary import say
 from mrknn.estimators.bootstrap import Bootstrap
 from mrknn.estimators.classifier_cv import MRKNNClassifierCV
-from mrknn.sources.tables.encoding import Scaling
+from mrknn.tables.encode.encoder import Scaling
 
 # The ending that extends a scorer of two classes to more.
 FOR_MANY_CLASSES = {"roc_auc": "ovr"} | dict.fromkeys(

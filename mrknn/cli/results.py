@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mrknn.estimators.voting import Votes
+from mrknn.prediction.votes import Votes
 
 # What a spreadsheet would run, unless it is a number or a sign by itself.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from mrknn.sources.tables.files import URI, File
+from mrknn.tables.read.files import URI, File
 
 
 def check_outputs(paths: Iterable[str | None], inputs: list[File]) -> None:

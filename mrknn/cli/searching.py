@@ -11,14 +11,14 @@ from mrknn.backends.engine import Batch, Engine
 from mrknn.cli.progress import row_counter
 from mrknn.cli.settings import choose_metric, runs_tasks, shows_progress
 from mrknn.cli.training import Training, can_reach
-from mrknn.estimators.voting import Electorate
+from mrknn.prediction.votes import VoteCounter
 from mrknn.search import Method, Workers
-from mrknn.search.values import check_values
+from mrknn.search.rows.dense import check_values
 from mrknn.sources import ArraySource, Source
-from mrknn.sources.tables.encoding import Encoder, number_values
-from mrknn.sources.tables.parsing import number_labels
-from mrknn.sources.tables.queries import Queries
-from mrknn.sources.tables.source import TableSource
+from mrknn.tables.encode.encoder import Encoder, number_values
+from mrknn.tables.encode.source import TableSource
+from mrknn.tables.schema.parsing import number_labels
+from mrknn.tables.schema.queries import Queries
 
 # `--memory` must hold this many copies of the rows: parsed, encoded, indexed, and room to work.
 HELD_COPIES = 5
@@ -38,7 +38,7 @@ class Search:
 
     Attributes
     ----------
-    electorate : Electorate
+    counter : VoteCounter
         Turns the neighbours that `neighbors` finds into votes.
     """
 
@@ -64,7 +64,7 @@ class Search:
         if options.class_weight:
             counts = np.array([survey.labels.counts[label] for label in classes])
             class_weights = survey.n_rows / (len(classes) * counts)
-        self.electorate = Electorate(codes, len(classes), class_weights)
+        self.counter = VoteCounter(codes, len(classes), class_weights)
 
     def neighbors(self, queries: Queries, k: int) -> Iterator[Batch]:
         """Yield the `k` nearest training rows to each test row, in order."""

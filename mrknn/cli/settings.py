@@ -9,8 +9,8 @@ from typing import TypeVar
 from mrknn import backends
 from mrknn.backends import Backend
 from mrknn.search import Metric
-from mrknn.sources.tables.delimited import Dialect
-from mrknn.sources.tables.layout import Choices
+from mrknn.tables.read.delimited import Dialect
+from mrknn.tables.schema.layout import Choices
 
 Settings = TypeVar("Settings", Dialect, Choices)
 

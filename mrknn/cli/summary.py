@@ -6,10 +6,10 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
 from mrknn.cli.training import Training
-from mrknn.sources.tables.errors import counted, listed, quoted
-from mrknn.sources.tables.heading import Heading
-from mrknn.sources.tables.queries import Queries
-from mrknn.sources.tables.survey import Survey, find_lookalikes
+from mrknn.tables.errors import counted, listed, quoted
+from mrknn.tables.schema.heading import Heading
+from mrknn.tables.schema.queries import Queries
+from mrknn.tables.schema.survey import Survey, find_lookalikes
 
 SCALINGS = {
     "minmax": "scaled by the training minimum and maximum",

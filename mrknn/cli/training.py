@@ -9,12 +9,12 @@ from mrknn.backends import Backend
 from mrknn.cli.arguments import DEFAULT_MAX_K
 from mrknn.cli.progress import row_counter
 from mrknn.cli.settings import shows_progress
-from mrknn.sources.tables.errors import counted
-from mrknn.sources.tables.files import File
-from mrknn.sources.tables.layout import Layout
-from mrknn.sources.tables.parsing import Chunk, open_chunks
-from mrknn.sources.tables.source import row_bytes
-from mrknn.sources.tables.survey import Survey, survey_file
+from mrknn.tables.encode.source import row_bytes
+from mrknn.tables.errors import counted
+from mrknn.tables.read.files import File
+from mrknn.tables.schema.layout import Layout
+from mrknn.tables.schema.parsing import Chunk, open_chunks
+from mrknn.tables.schema.survey import Survey, survey_file
 
 
 class Training(NamedTuple):

@@ -20,15 +20,15 @@ from mrknn.cli.searching import HELD_COPIES, hold
 from mrknn.cli.settings import choose_backend, choose_power, gather, shows_progress
 from mrknn.cli.summary import describe_training, say
 from mrknn.cli.training import Training, choose_max_k, read_here
-from mrknn.estimators.leave_one_out import left_out_accuracies
-from mrknn.estimators.ranking import rank_scores
-from mrknn.estimators.voting import Electorate
-from mrknn.sources.tables.delimited import Dialect
-from mrknn.sources.tables.encoding import Encoder, Scaling, number_values
-from mrknn.sources.tables.errors import counted
-from mrknn.sources.tables.files import find_files
-from mrknn.sources.tables.layout import Choices, find_layout
-from mrknn.sources.tables.parsing import number_labels
+from mrknn.prediction.leave_one_out import left_out_accuracies
+from mrknn.prediction.ranking import rank_scores
+from mrknn.prediction.votes import VoteCounter
+from mrknn.tables.encode.encoder import Encoder, Scaling, number_values
+from mrknn.tables.errors import counted
+from mrknn.tables.read.delimited import Dialect
+from mrknn.tables.read.files import find_files
+from mrknn.tables.schema.layout import Choices, find_layout
+from mrknn.tables.schema.parsing import number_labels
 
 
 def run(options: Namespace) -> None:
@@ -87,6 +87,6 @@ def _score(training: Training, backend: Backend, options: Namespace) -> list[NDA
 
         return score_resampled(rows, n_numeric, codes, max_k, backend, options)
     engine = Engine(hold(rows, backend, options), backend, options.jobs, shows_progress(options))
-    electorate = Electorate(codes, len(classes), options.class_weight)
-    scores = left_out_accuracies(engine, [electorate], max_k, options.weights)
+    counter = VoteCounter(codes, len(classes), options.class_weight)
+    scores = left_out_accuracies(engine, [counter], max_k, options.weights)
     return [scores[0], scores[1:].std(axis=0)]

@@ -13,11 +13,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mrknn.backends import Backend, resolve_backend
 from mrknn.backends.engine import Batch, Engine
-from mrknn.estimators.batches import join
-from mrknn.estimators.leave_one_out import search_left_out
 from mrknn.estimators.parameters import check_k, check_option, check_parameters
+from mrknn.prediction.batches import join
+from mrknn.prediction.leave_one_out import search_left_out
 from mrknn.search import Method, Metric, Rows, Workers
-from mrknn.search.precomputed import check_graph_format
+from mrknn.search.special.precomputed import check_graph_format
 from mrknn.sources import ArraySource
 from mrknn.sources.mapped import MappedSource, is_large_map
 

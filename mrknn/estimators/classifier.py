@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from mrknn.backends import Backend
 from mrknn.estimators.targets import ClassWeight
 from mrknn.estimators.voter import NeighborsVoter
-from mrknn.estimators.weighting import Weights
+from mrknn.prediction.weights import Weights
 
 
 class MRKNNClassifier(NeighborsVoter):

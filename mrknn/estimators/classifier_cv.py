@@ -15,10 +15,10 @@ from mrknn.backends import Backend
 from mrknn.estimators.base import ARRAY_CHECKS
 from mrknn.estimators.folds import FoldClassifier
 from mrknn.estimators.parameters import check_k
-from mrknn.estimators.ranking import rank_scores
 from mrknn.estimators.targets import ClassWeight
 from mrknn.estimators.voter import NeighborsVoter
-from mrknn.estimators.weighting import Weights, check_weights
+from mrknn.prediction.ranking import rank_scores
+from mrknn.prediction.weights import Weights, check_weights
 from mrknn.search import Rows
 
 TUNING_PARAMETERS = ("max_k", "cv", "scoring", "scaler", "weights")
@@ -32,7 +32,7 @@ SHARED_STATE = (
     "_backend",
     "_class_weights",
     "_codes",
-    "_electorates",
+    "_counters",
     "_source",
 )
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrknn.estimators.ranking import rank_scores
+from mrknn.prediction.ranking import rank_scores
 
 # Above this many values of K, markers would run into each other.
 MOST_MARKED_KS = 60

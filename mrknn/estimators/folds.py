@@ -10,11 +10,11 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from mrknn.backends.engine import Batch
-from mrknn.estimators.batches import as_one
 from mrknn.estimators.classifier import MRKNNClassifier
-from mrknn.estimators.leave_one_out import deal, left_out_accuracies
 from mrknn.estimators.targets import ClassWeight
-from mrknn.estimators.weighting import Weights
+from mrknn.prediction.batches import as_one
+from mrknn.prediction.leave_one_out import deal, left_out_accuracies
+from mrknn.prediction.weights import Weights
 
 
 class FoldClassifier(MRKNNClassifier):
@@ -68,7 +68,7 @@ class FoldClassifier(MRKNNClassifier):
         They are those of the pooled leave-one-out predictions, and then of each part of them.
         """
         if scoring in (None, "accuracy"):
-            return left_out_accuracies(self._engine(), self._electorates, max_k, weightings)
+            return left_out_accuracies(self._engine(), self._counters, max_k, weightings)
         found, parts = as_one(*self._search(None, max_k)), deal(self._codes[0])
         self._is_training = True
         scores = [self._ask_scorer(X, y, found, weightings, scoring)]

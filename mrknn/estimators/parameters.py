@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.utils import check_scalar
 
-from mrknn.estimators.weighting import check_weights
+from mrknn.prediction.weights import check_weights
 from mrknn.search.method import ALGORITHMS
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from mrknn.backends.engine import Batch
-from mrknn.estimators.batches import for_weighing, join
-from mrknn.estimators.weighting import Weights
+from mrknn.prediction.batches import for_weighing, join
+from mrknn.prediction.weights import Weights
 
 
 class NeighborsPredictor:

@@ -10,11 +10,11 @@ from sklearn.utils import check_array
 
 from mrknn.backends import Backend
 from mrknn.backends.engine import Batch
-from mrknn.estimators.averaging import average
 from mrknn.estimators.base import NeighborsEstimator
 from mrknn.estimators.predictor import NeighborsPredictor
 from mrknn.estimators.targets import plain_targets
-from mrknn.estimators.weighting import Weights
+from mrknn.prediction.means import average
+from mrknn.prediction.weights import Weights
 
 
 class MRKNNRegressor(MultiOutputMixin, RegressorMixin, NeighborsPredictor, NeighborsEstimator):

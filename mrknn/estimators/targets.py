@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from sklearn.utils import column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from mrknn.estimators.labels import Codes, encode_labels
+from mrknn.prediction.labels import Codes, encode_labels
 
 ClassWeight = dict[Any, float] | list[dict[Any, float]] | str | None
 

@@ -9,9 +9,7 @@ from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.multiclass import unique_labels
 
 from mrknn.backends.engine import Batch
-from mrknn.estimators.accuracy import Exam
 from mrknn.estimators.base import NeighborsEstimator
-from mrknn.estimators.labels import recode
 from mrknn.estimators.predictor import NeighborsPredictor
 from mrknn.estimators.targets import (
     ClassWeight,
@@ -19,8 +17,10 @@ from mrknn.estimators.targets import (
     plain_targets,
     resolve_class_weight,
 )
-from mrknn.estimators.voting import Electorate, Votes
-from mrknn.estimators.weighting import Weights
+from mrknn.prediction.accuracy import AccuracyCounter
+from mrknn.prediction.labels import recode
+from mrknn.prediction.votes import VoteCounter, Votes
+from mrknn.prediction.weights import Weights
 from mrknn.search import Rows
 
 
@@ -50,18 +50,18 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
 
     def _hold(self, rows: Rows) -> None:
         n_classes = map(len, self._classes)
-        self._electorates = list(map(Electorate, self._codes, n_classes, self._class_weights))
+        self._counters = list(map(VoteCounter, self._codes, n_classes, self._class_weights))
         super()._hold(rows)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        state.pop("_electorates", None)
+        state.pop("_counters", None)
         return state
 
     def _vote(self, X: Any, batch: Batch, first_k: int, shares: bool = False) -> list[Votes]:
         """Return each output's votes for a batch of the queries X."""
         return [
-            electorate.vote(
+            counter.vote(
                 batch.distances,
                 batch.ids,
                 self._weights,
@@ -70,7 +70,7 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
                 n_jobs=self.n_jobs,
                 left_out=batch.queries if self._leaves_out(X) else None,
             )
-            for electorate in self._electorates
+            for counter in self._counters
         ]
 
     def _leaves_out(self, X: Any) -> bool:
@@ -119,8 +119,8 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
         n_queries, batches = self._search(X, *depth)
         truths = self._truths(y)
         check_consistent_length(range(n_queries), truths[0], sample_weight)
-        exam = Exam(truths, sample_weight=sample_weight, are_left_out=X is None)
-        return exam.accuracies(batches, self._electorates, weightings, self.n_jobs)[0]
+        accuracy = AccuracyCounter(truths, sample_weight=sample_weight, are_left_out=X is None)
+        return accuracy.accuracies(batches, self._counters, weightings, self.n_jobs)[0]
 
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
         """Return each query's class: shape (n_queries,), or (n_queries, n_outputs)."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from mrknn.mapreduce.neighbors import CoverageError, Neighbors, check_coverage, merge
 from mrknn.search import Rows, Workers
-from mrknn.search.nearest import Lists
+from mrknn.search.topk.lists import Lists
 from mrknn.sources import IndexedBlock, Source
 
 

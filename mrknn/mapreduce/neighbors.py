@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.search.nearest import Lists, merge_lists
+from mrknn.search.topk.lists import Lists, merge_lists
 
 # A distance and an id.
 NEIGHBOR_BYTES = 16

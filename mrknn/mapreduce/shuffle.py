@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mrknn.jit.workers import even_slices
 from mrknn.mapreduce.job import Job
 from mrknn.mapreduce.neighbors import (
     NEIGHBOR_BYTES,
@@ -20,7 +21,6 @@ from mrknn.mapreduce.neighbors import (
     stack,
 )
 from mrknn.search import Rows
-from mrknn.search.workers import even_slices
 from mrknn.sources import Block, Source
 
 # A record must fit many times in Hadoop's sort buffer, which is 100 MB by default.

@@ -3,17 +3,17 @@
 The contract, which every index keeps:
 
 1. The distance that decides is computed in float64 from direct differences, feature by feature
-   from the first (`distances`). Faster arithmetic may only *discard* a row, under a worst-case
+   from the first (`formulas`). Faster arithmetic may only *discard* a row, under a worst-case
    error bound, and only when the row is strictly too far.
-2. Neighbours are ordered by (distance as returned, row number), NaN last (`nearest`).
+2. Neighbours are ordered by (distance as returned, row number), NaN last (`lists`).
 
 A result therefore depends on the rows, the query and the metric alone, and `choice` is free to
 pick whichever index is fastest. Nothing here imports scikit-learn.
 """
 
+from mrknn.jit.workers import Workers
 from mrknn.search.index import Index, Rows
 from mrknn.search.method import Method
-from mrknn.search.metrics import Metric
-from mrknn.search.workers import Workers
+from mrknn.search.metrics.named import Metric
 
 __all__ = ["Index", "Method", "Metric", "Rows", "Workers"]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, TypeAlias
 
-from mrknn.search.compiling import all_frozen
-from mrknn.search.nearest import Lists, merge_lists
-from mrknn.search.workers import Workers
+from mrknn.jit.arrays import all_frozen
+from mrknn.jit.workers import Workers
+from mrknn.search.topk.lists import Lists, merge_lists
 
 # A 2-D NumPy array, or a SciPy CSR matrix.
 Rows: TypeAlias = Any

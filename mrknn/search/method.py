@@ -4,17 +4,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mrknn.search.bits import BitIndex, suits_bits
-from mrknn.search.choice import build_dense
-from mrknn.search.correlation import CorrelationIndex
+from mrknn.jit.workers import Workers
+from mrknn.search.dense.choice import build_dense
 from mrknn.search.index import Index, Rows
-from mrknn.search.linear import LINEAR_METRICS, LinearIndex
-from mrknn.search.metrics import Metric
-from mrknn.search.pairwise import PairwiseIndex
-from mrknn.search.precomputed import PrecomputedIndex, check_distances
-from mrknn.search.sparse import SPARSE_METRICS, SparseIndex
-from mrknn.search.values import check_values
-from mrknn.search.workers import Workers
+from mrknn.search.metrics.named import Metric
+from mrknn.search.rows.dense import check_values
+from mrknn.search.special.bits import BitIndex, suits_bits
+from mrknn.search.special.correlation import CorrelationIndex
+from mrknn.search.special.linear_map import LINEAR_METRICS, LinearMapIndex
+from mrknn.search.special.pairwise import PairwiseIndex
+from mrknn.search.special.precomputed import PrecomputedIndex, check_distances
+from mrknn.search.special.sparse import SPARSE_METRICS, SparseIndex
 
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 
@@ -53,7 +53,7 @@ class Method:
         if metric.is_precomputed:
             return PrecomputedIndex(rows)
         if is_dense and metric.name in LINEAR_METRICS:
-            return LinearIndex(rows, metric, self.algorithm, workers)
+            return LinearMapIndex(rows, metric, self.algorithm, workers)
         if is_dense or not isinstance(metric.name, str):
             return PairwiseIndex(rows, metric)
         if metric.name not in SPARSE_METRICS or not metric.has_formula:

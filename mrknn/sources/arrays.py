@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mrknn.jit.workers import even_slices
 from mrknn.search import Method, Rows, Workers
-from mrknn.search.workers import even_slices
 from mrknn.sources.base import Block, IndexedBlock, Source
 
 # Indexes number their rows in 32 bits.

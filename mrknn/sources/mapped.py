@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mrknn.jit.workers import even_slices
 from mrknn.search import Method, Rows, Workers
-from mrknn.search.workers import even_slices
 from mrknn.sources.base import Block, IndexedBlock, Source
 
 # Maps of more values than this, 256 MiB in float64, are read as needed. Smaller ones are copied,

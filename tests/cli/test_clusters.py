@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from mrknn.sources.tables import parsing
+from mrknn.tables.schema import parsing
 from tests.cli.tables import HEADER, as_csv, write, write_customers
 
 DETAIL = "--proba", "--weights", "distance", "--scale", "standard"

@@ -144,7 +144,7 @@ def test_timestamps_are_refused_by_name(mrknn, n_rows):
 
 
 def test_numbers_below_many_words_do_not_become_categories(mrknn, monkeypatch):
-    monkeypatch.setattr("mrknn.sources.tables.delimited.BLOCK_BYTES", 200)
+    monkeypatch.setattr("mrknn.tables.read.delimited.BLOCK_BYTES", 200)
     write("train.csv", "x,z,y\n" + "unknown,1,a\n" * 300 + "1.5,1,b\n2.5,1,b\n")
     write("test.csv", "x,z\n1.5,1\n")
     assert "line 2, column 'x': 'unknown' is text, but other rows hold numbers" in mrknn.refusal()

@@ -86,7 +86,7 @@ def test_queries_in_many_batches(mrknn, monkeypatch, memory):
     train, test = write_customers()
     monkeypatch.setattr("mrknn.backends.Backend.batch_bytes", 2000)
     monkeypatch.setattr("mrknn.cli.predict.WRITTEN_CELLS", 20)
-    monkeypatch.setattr("mrknn.sources.tables.delimited.BLOCK_BYTES", 300)
+    monkeypatch.setattr("mrknn.tables.read.delimited.BLOCK_BYTES", 300)
     assert mrknn.predict("--memory", memory) == expected_labels(train, test, 10)
 
 

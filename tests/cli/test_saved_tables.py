@@ -174,7 +174,7 @@ def test_a_fraction_or_thousands(mrknn, number):
 
 @pytest.mark.parametrize("mark", ".,")
 def test_the_first_fraction_may_come_late(mrknn, monkeypatch, mark):
-    monkeypatch.setattr("mrknn.sources.tables.delimited.BLOCK_BYTES", 200)
+    monkeypatch.setattr("mrknn.tables.read.delimited.BLOCK_BYTES", 200)
     whole = "x;y\n" + "500;a\n" * 300
     write("test.csv", "x\n1\n")
     write("train.csv", f"{whole}1{mark}5;b\n")

@@ -22,9 +22,9 @@ from mrknn.backends.hadoop.jobs import ApplyJob, Search, SearchJob, TaskJob
 from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, line
 from mrknn.backends.hadoop.runner import SPLIT_BYTES, Runner
 from mrknn.backends.staging import StagingBackend, private_folder
+from mrknn.jit.workers import count_workers
 from mrknn.mapreduce import Job, Neighbors
 from mrknn.mapreduce.shuffle import Shuffle, cut_pieces, source_bytes
-from mrknn.search.workers import count_workers
 from mrknn.sources import Source
 
 # mrjob warns of things that are normal here, such as having no mrjob.conf.

@@ -1,0 +1,5 @@
+"""Compile and run kernels. Nothing here knows of neighbours.
+
+Start at `compiling`, whose decorators rest on `linking` and `cache`. `simd` gives kernels vectors,
+built from `llvm` for the CPU in `targets`. `workers` runs kernels on threads.
+"""

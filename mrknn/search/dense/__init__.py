@@ -1,0 +1,4 @@
+"""Indexes for dense rows under a formula. Start at `choice`, which picks one from a sample.
+
+`direct` and `quantised` both rest on a `kdtree`. `distinct` wraps either, if `duplicates` are many.
+"""

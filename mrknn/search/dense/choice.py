@@ -1,0 +1,73 @@
+"""Choose the fastest index for dense rows under a kernel metric. No choice changes a result."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from mrknn.jit.workers import Workers
+from mrknn.search.dense.dimension import estimate_dimension, has_many_ties
+from mrknn.search.dense.direct.brute import BruteIndex
+from mrknn.search.dense.direct.tree import TreeIndex
+from mrknn.search.dense.distinct import DistinctIndex
+from mrknn.search.dense.duplicates import has_many_copies
+from mrknn.search.dense.quantised.bounds import MOST_FEATURES
+from mrknn.search.dense.quantised.scan import LARGE_CELL_ROWS, SMALL_CELL_ROWS, QuantisedIndex
+from mrknn.search.dense.quantised.sphere import EMBEDDED_METRICS
+from mrknn.search.index import Index
+from mrknn.search.metrics.named import Metric
+
+TREE_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
+# Too few to be worth sampling. If they hold few values too, no index repays being entered.
+FEW_ROWS = 512
+FEW_VALUES = 4096
+# The scan's cells are large for wider rows than this, whatever their local dimension.
+MOST_SAMPLED_FEATURES = 96
+# The tree beats brute force up to a local dimension and a number of features, and at any width
+# for rows that lie flatter still.
+TREE_OVER_BRUTE = 8, 64
+FLAT_DIMENSION = 5
+# It beats the scan up to this many features. Beyond, the local dimension plus half the features
+# must be within a limit, which is higher for values that tie, as its small leaves part them.
+TREE_FEATURES = 4
+TREE_OVER_SCAN = 6.2
+TIED_TREE_OVER_SCAN = 7.5
+# Above this local dimension, boxes prune little.
+PRUNING_DIMENSION = 9
+
+
+def build_dense(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
+    """Return an index over dense rows. "brute" rules the tree out; a tree's name asks for it."""
+    if len(rows) > FEW_ROWS and has_many_copies(rows, workers):
+        return DistinctIndex(rows, lambda kept: _build(kept, metric, algorithm, workers), workers)
+    return _build(rows, metric, algorithm, workers)
+
+
+def _suits_tree(rows: NDArray[Any], dimension: float, can_scan: bool) -> bool:
+    n_features = rows.shape[1]
+    if not can_scan:
+        is_narrow = n_features <= TREE_OVER_BRUTE[1]
+        return dimension <= (TREE_OVER_BRUTE[0] if is_narrow else FLAT_DIMENSION)
+    burden = dimension + n_features / 2
+    if n_features <= TREE_FEATURES or burden <= TREE_OVER_SCAN:
+        return True
+    return burden <= TIED_TREE_OVER_SCAN and has_many_ties(rows)
+
+
+def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
+    n_rows, n_features = rows.shape
+    if n_rows <= FEW_ROWS and n_rows * n_features <= FEW_VALUES and algorithm == "auto":
+        return BruteIndex(rows, metric, workers)
+    can_scan = metric.name in EMBEDDED_METRICS and n_features <= MOST_FEATURES
+    if can_scan:
+        is_sampled = TREE_FEATURES < n_features <= MOST_SAMPLED_FEATURES
+    else:
+        is_sampled = n_features > TREE_OVER_BRUTE[0] and metric.name in TREE_METRICS
+    dimension = estimate_dimension(rows) if is_sampled and n_rows > FEW_ROWS else n_features
+    if metric.name in TREE_METRICS and (
+        _suits_tree(rows, dimension, can_scan) if algorithm == "auto" else algorithm != "brute"
+    ):
+        return TreeIndex(rows, metric, workers)
+    if not can_scan:
+        return BruteIndex(rows, metric, workers)
+    cell_rows = LARGE_CELL_ROWS if dimension > PRUNING_DIMENSION else SMALL_CELL_ROWS
+    return QuantisedIndex(rows, metric, workers, cell_rows)

@@ -1,0 +1,1 @@
+"""Indexes that filter in float64: `brute` and `tree`, over rows in `blocks`."""

@@ -1,0 +1,173 @@
+"""The tree: a kd-tree with small leaves, for rows of few features.
+
+A query searches its own leaf, then climbs to the root, entering each sibling that might hold a
+nearer row. Queries are taken in leaf order, so that neighbouring ones find their rows in cache.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrknn.jit.arrays import frozen
+from mrknn.jit.compiling import inlined, kernel
+from mrknn.jit.simd import (
+    LANES,
+    broadcast,
+    lane_max,
+    lane_min,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    select,
+)
+from mrknn.jit.workers import Workers
+from mrknn.search.dense.direct.blocks import (
+    BlockRefiner,
+    Columns,
+    lanes_between,
+    offset_of,
+    pack_columns,
+    search_run,
+    unpack_columns,
+)
+from mrknn.search.dense.kdtree.build import MAX_DEPTH, grow_tree, join_boxes
+from mrknn.search.dense.kdtree.nodes import Nodes, sort_by_leaf
+from mrknn.search.index import Index
+from mrknn.search.metrics.formulas import accumulate
+from mrknn.search.metrics.named import Metric
+from mrknn.search.rows.dense import as_queries, check_values, float_rows
+from mrknn.search.topk.lists import Lists
+from mrknn.search.topk.shortlist import Shortlists, begin, conclude
+
+LEAF_ROWS = 96
+# A bucket's rows stay in the second-level cache while it is grown.
+BUCKET_ROWS = 4096
+BOX_VALUE_NS = 0.5
+# A guess at a query's cost, for each feature and neighbour. It only sizes the tasks.
+QUERY_NS = 20
+PREFETCH_QUERIES = 4
+
+
+class _Tree(NamedTuple):
+    nodes: Nodes
+    boxes: NDArray[np.float64]
+    refiner: BlockRefiner
+
+
+@kernel
+def _box_leaves(
+    nodes: Nodes, leaves: NDArray[np.int32], columns: Columns, boxes: NDArray[np.float64]
+) -> None:
+    for leaf in leaves:
+        start, end = nodes[leaf].start, nodes[leaf].end
+        for feature in range(boxes.shape[2]):
+            low, high = broadcast(np.inf), broadcast(-np.inf)
+            for first in range(start - start % LANES, end, LANES):
+                values = load(columns.values, offset_of(columns, first, feature))
+                inside = lanes_between(first, start, end)
+                low = select(inside, minimum(values, low), low)
+                high = select(inside, maximum(values, high), high)
+            boxes[leaf, 0, feature], boxes[leaf, 1, feature] = lane_min(low), lane_max(high)
+
+
+@inlined
+def _box_total(formula: Any, box: NDArray[np.float64], point: NDArray[np.float64]) -> float:
+    """Return a total that no row in a box can be below."""
+    total = 0.0
+    for feature in range(len(point)):
+        nearest = minimum(maximum(point[feature], box[0, feature]), box[1, feature])
+        total = accumulate(formula, total, nearest - point[feature])
+    return total
+
+
+@inlined
+def _search_one(tree: _Tree, home: int, shortlists: Shortlists, stack: NDArray[np.uint32]) -> None:
+    nodes, boxes, refiner = tree
+    state = shortlists.states[0]
+    point = shortlists.queries[state.query]
+    stack[0], height = home, 1
+    while height or home:
+        if height == 0:
+            parent = nodes[nodes[home].parent]
+            stack[0] = 2 * parent.child + 1 - home
+            home = nodes[home].parent
+            if accumulate(refiner.formula, 0.0, point[parent.feature] - parent.plane) > state.bound:
+                continue
+            height = 1
+        height -= 1
+        at = stack[height]
+        if _box_total(refiner.formula, boxes[at], point) > state.bound:
+            continue
+        node = nodes[at]
+        if node.child:
+            below = point[node.feature] < node.plane
+            stack[height], stack[height + 1] = node.child + below, node.child + 1 - below
+            height += 2
+        else:
+            search_run(refiner, node.start, node.end, shortlists, 0)
+
+
+@kernel
+def _search(
+    tree: _Tree,
+    order: NDArray[np.int64],
+    homes: NDArray[np.uint32],
+    shortlists: Shortlists,
+    stack: NDArray[np.uint32],
+    stop: NDArray[np.uint8],
+) -> None:
+    queries, lists, k = shortlists.queries, shortlists.lists, shortlists.k
+    for turn in range(len(order)):
+        if stop[0]:
+            return
+        ahead = order[min(turn + PREFETCH_QUERIES, len(order) - 1)]
+        prefetch(queries, ahead * queries.shape[1])
+        prefetch(homes, ahead)
+        for slot in (0, k - 1):
+            prefetch(lists.distances, ahead * k + slot)
+            prefetch(lists.ids, ahead * k + slot)
+        begin(shortlists, 0, order[turn])
+        _search_one(tree, homes[order[turn]], shortlists, stack)
+        conclude(shortlists, 0, tree.refiner)
+
+
+class TreeIndex(Index):
+    """Rows in tree order, under a formula that only grows with each feature's difference."""
+
+    def __init__(self, rows: NDArray[Any], metric: Metric, workers: Workers) -> None:
+        rows = float_rows(rows, workers)
+        check_values(rows, workers)
+        self.n_rows, n_features = rows.shape
+        nodes, order, leaves = grow_tree(rows, LEAF_ROWS, BUCKET_ROWS, workers)
+        nodes = frozen(nodes)
+        columns = pack_columns(rows, order, workers)
+        boxes = np.empty((len(nodes), 2, n_features))
+        workers.map(
+            lambda run: _box_leaves(nodes, leaves[run], columns, boxes),
+            workers.split(len(leaves), rows.size / len(leaves) * BOX_VALUE_NS),
+        )
+        join_boxes(nodes, boxes)
+        self._parts = _Tree(
+            nodes, frozen(boxes), BlockRefiner(metric.formula, metric.filter_formula, columns)
+        )
+
+    def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
+        points = as_queries(queries)
+        order, homes = sort_by_leaf(points, self._parts.nodes, workers)
+        lists = Lists.allocate(len(points), k)
+
+        def search(block: slice) -> None:
+            shortlists, stack = (
+                Shortlists.empty(1, points, lists),
+                np.empty(MAX_DEPTH + 2, np.uint32),
+            )
+            _search(self._parts, order[block], homes, shortlists, stack, workers.stop)
+
+        query_ns = QUERY_NS * points.shape[1] * (k + points.shape[1])
+        workers.map(search, workers.split(len(points), query_ns), report=True)
+        return lists
+
+    def rows(self, start: int, stop: int) -> NDArray[np.float64]:
+        return unpack_columns(self._parts.refiner.columns, start, stop)

@@ -1,0 +1,1 @@
+"""A kd-tree: its `nodes`, and how to `build` it."""

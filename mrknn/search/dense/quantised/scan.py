@@ -1,0 +1,254 @@
+"""The scan: filter rows in 8-bit integers, and measure only the few that might be neighbours.
+
+Rows lie in the cells of a kd-tree (`cells`). Queries are sorted by cell and travel in groups: a
+group scans its own cell, then climbs to the root, entering each sibling and joining the groups
+that it meets. At every node, queries that are too far from the box drop out. So one structure
+prunes where the data allows it, and otherwise scans at the multiplier's pace (`filter`).
+"""
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrknn.jit.arrays import aligned
+from mrknn.jit.compiling import inlined, kernel
+from mrknn.jit.simd import (
+    LANES,
+    broadcast,
+    lane_sum,
+    load,
+    load_padded,
+    maximum,
+    minimum,
+    prefetch_row,
+    store,
+)
+from mrknn.jit.workers import Workers
+from mrknn.search.dense.kdtree.build import MAX_DEPTH, grow_tree
+from mrknn.search.dense.kdtree.nodes import sort_by_leaf
+from mrknn.search.dense.quantised.cells import Cells, build_cells
+from mrknn.search.dense.quantised.filter import QuantisedQueries, ScanRefiner, scan_cell
+from mrknn.search.dense.quantised.pca import find_axes, sketch
+from mrknn.search.dense.quantised.sphere import embed, margin_of
+from mrknn.search.dense.quantised.tile import LAYOUT
+from mrknn.search.index import Index, search_exhaustively
+from mrknn.search.metrics.formulas import SLACK, TINY_TOTAL
+from mrknn.search.metrics.named import Metric
+from mrknn.search.rows.dense import as_queries, own_rows
+from mrknn.search.topk.lists import Lists
+from mrknn.search.topk.shortlist import ENTRY_BYTES, Shortlists, begin, conclude, room_for
+
+# Where boxes prune little, cells are large, as each costs time to enter.
+SMALL_CELL_ROWS = 1024
+LARGE_CELL_ROWS = 8192
+# What a block of queries may keep in cache.
+BLOCK_BYTES = 4 * 2**20
+MOST_KEPT_BYTES = 2**20
+PREFETCH_QUERIES = 8
+PAIR_NS = 0.03
+VALUE_NS = 0.003
+
+
+class _Walk(NamedTuple):
+    """Room for a block of queries on their way through the tree."""
+
+    points: NDArray[np.float64]  # padded to whole vectors
+    # What meets the tree's planes and boxes: the points' sketches, or else the points.
+    guides: NDArray[np.float64]
+    # For each depth, the queries that entered the node being visited there, and their number.
+    active: NDArray[np.int32]
+    n_active: NDArray[np.int64]
+    stack: NDArray[np.int64]
+
+    @classmethod
+    def empty(cls, n_queries: int, width: int) -> "_Walk":
+        active = np.empty((MAX_DEPTH + 2, n_queries), np.int32)
+        n_active, stack = np.empty((2, MAX_DEPTH + 2), np.int64)
+        points = aligned((n_queries, width), np.float64)
+        return cls(points, points, active, n_active, stack)
+
+
+class _Task(NamedTuple):
+    """Queries to search for, and their leaves. Only the cells that start in `span` are scanned."""
+
+    numbers: NDArray[np.int64]
+    homes: NDArray[np.uint32]
+    span: tuple[int, int]
+    stop: NDArray[np.uint8]
+
+
+# A thread keeps small scratch space between searches: it takes as long to make as one query does
+# to answer. Larger space is kept for one search.
+_kept = threading.local()
+
+
+def _query_bytes(width: int, k: int) -> int:
+    return 9 * width + ENTRY_BYTES * room_for(k, width)
+
+
+def _scratch(
+    scratch_cache: threading.local, n_queries: int, shape: tuple[int, int, int]
+) -> tuple[_Walk, QuantisedQueries, Shortlists]:
+    """Return room for at least some queries. `shape` is (n_features, width, k)."""
+    kept_shape, room, scratch = vars(scratch_cache).get("scratch", (None, 0, None))
+    if kept_shape != shape or room < n_queries:
+        n_features, width, k = shape
+        # These stand in for the caller's arrays, which must not be kept alive.
+        shortlists = Shortlists.empty(n_queries, np.empty((0, n_features)), Lists.allocate(0, k))
+        scratch = (
+            _Walk.empty(n_queries, width),
+            QuantisedQueries.empty(n_queries, width),
+            shortlists,
+        )
+        scratch_cache.scratch = shape, n_queries, scratch
+    return scratch
+
+
+@inlined
+def _enter(cells: Cells, at: int, walk: _Walk, states: NDArray[Any]) -> int:
+    """Keep the parent's active queries whose bound reaches a node's box, and count them."""
+    box, depth, width = cells.boxes[at], cells.nodes[at].depth, walk.guides.shape[1]
+    entered, count = walk.active[depth + 1], 0
+    for query in walk.active[depth, : walk.n_active[depth]]:
+        squares = broadcast(0.0)
+        for first in range(0, width, LANES):
+            values = load(walk.guides, query * width + first)
+            gaps = minimum(maximum(values, load(box, first)), load(box, width + first)) - values
+            squares = squares + gaps * gaps
+        entered[count] = query
+        bound = states[query].bound
+        count += lane_sum(squares) <= bound * bound * SLACK + TINY_TOTAL
+    walk.n_active[depth + 1] = count
+    return count
+
+
+@inlined
+def _visit(
+    cells: Cells,
+    top: np.int64,
+    task: _Task,
+    walk: _Walk,
+    quantised: QuantisedQueries,
+    shortlists: Shortlists,
+    refiner: ScanRefiner,
+) -> None:
+    """Search the subtree under `top` for the queries that are active at its depth."""
+    stack = walk.stack
+    stack[0], height = top, 1
+    while height and not task.stop[0]:
+        height -= 1
+        at = stack[height]
+        node = cells.nodes[at]
+        if node.end <= task.span[0] or node.start >= task.span[1]:
+            continue
+        active = walk.active[node.depth + 1, : _enter(cells, at, walk, shortlists.states)]
+        if len(active) and node.child:
+            below = walk.guides[active[len(active) // 2], node.feature] < node.plane
+            stack[height], stack[height + 1] = node.child + below, node.child + 1 - below
+            height += 2
+        elif len(active) and node.start >= task.span[0]:
+            scan_cell(cells, at, walk.points, active, quantised, shortlists, refiner)
+
+
+@kernel
+def _scan(
+    cells: Cells,
+    points: NDArray[Any],
+    task: _Task,
+    walk: _Walk,
+    quantised: QuantisedQueries,
+    shortlists: Shortlists,
+    refiner: ScanRefiner,
+) -> None:
+    nodes, homes, n_queries = cells.nodes, task.homes, len(task.homes)
+    for query in range(n_queries):
+        begin(shortlists, query, task.numbers[query])
+        prefetch_row(points, task.numbers[min(query + PREFETCH_QUERIES, n_queries - 1)])
+        for feature in range(0, walk.points.shape[1], LANES):
+            store(walk.points[query], feature, load_padded(points, task.numbers[query], feature))
+    # The queries from `first` to `last` have searched all of the node `done`.
+    last = 0
+    while last < n_queries:
+        first = last
+        done = target = np.int64(homes[first])
+        while last < n_queries and homes[last] == done:
+            last += 1
+        while True:
+            depth = nodes[target].depth
+            walk.n_active[depth] = last - first
+            for query in range(first, last):
+                walk.active[depth, query - first] = query
+            _visit(cells, target, task, walk, quantised, shortlists, refiner)
+            if target != done:
+                done = np.int64(nodes[done].parent)
+                # Later queries under this node have yet to catch up, and will bring these along.
+                if last < n_queries and nodes[homes[last]].start < nodes[done].end:
+                    break
+                while first > 0 and nodes[homes[first - 1]].start >= nodes[done].start:
+                    first -= 1
+            if done == 0:
+                break
+            target = 2 * np.int64(nodes[nodes[done].parent].child) + 1 - done
+    for query in range(0 if task.stop[0] else n_queries):
+        conclude(shortlists, query, refiner)
+
+
+class QuantisedIndex(Index):
+    """Rows in their own order, and cells of their quantised points."""
+
+    def __init__(
+        self, rows: NDArray[Any], metric: Metric, workers: Workers, cell_rows: int = SMALL_CELL_ROWS
+    ) -> None:
+        self._rows = own_rows(rows, workers)
+        self.n_rows, self._metric, self._cell_rows = len(rows), metric, cell_rows
+        self._quantise(workers)
+
+    def _quantise(self, workers: Workers) -> None:
+        points = embed(self._metric.name, self._rows, workers, are_queries=False)
+        self._axes, self._layout = find_axes(points), LAYOUT
+        sketches = None if self._axes is None else sketch(points, self._axes, workers)
+        size = self._cell_rows if sketches is None else min(self._cell_rows, SMALL_CELL_ROWS)
+        tree = grow_tree(points if sketches is None else sketches, size * 3 // 2, size, workers)
+        self._cells = build_cells(points, sketches, tree, workers)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._layout != LAYOUT:
+            with Workers() as alone:
+                self._quantise(alone)
+
+    def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
+        queries, cells = as_queries(queries), self._cells
+        points = embed(self._metric.name, queries, workers, are_queries=True)
+        guides = points if self._axes is None else sketch(points, self._axes, workers)
+        order, homes = sort_by_leaf(guides, cells.nodes, workers)
+        width, margin = cells.centres.shape[1], margin_of(self._metric.name, queries.shape[1])
+        query_bytes = _query_bytes(width, k)
+        scratch_cache = (
+            _kept if len(queries) * query_bytes <= MOST_KEPT_BYTES else threading.local()
+        )
+
+        def scan(block: slice, run: slice, lists: Lists) -> None:
+            numbers = order[block]
+            task = _Task(numbers, homes[numbers], (run.start, run.stop), workers.stop)
+            walk, quantised, shortlists = _scratch(
+                scratch_cache, len(numbers), (queries.shape[1], width, k)
+            )
+            shortlists = shortlists._replace(queries=queries, lists=lists, margin=margin)
+            if guides is not points:
+                walk = walk._replace(guides=guides[numbers])
+            refiner = ScanRefiner(self._metric.formula, self._rows, cells.order)
+            _scan(cells, points, task, walk, quantised, shortlists, refiner)
+
+        return search_exhaustively(
+            scan,
+            (len(queries), self.n_rows, k),
+            PAIR_NS + VALUE_NS * width,
+            workers,
+            most_queries=max(BLOCK_BYTES // query_bytes, 24),
+        )
+
+    def rows(self, start: int, stop: int) -> NDArray[Any]:
+        return self._rows[start:stop]

@@ -1,0 +1,177 @@
+"""An index for flags, packed 32 to a word: the Boolean metrics, and Hamming distance on 0 and 1.
+
+Each distance is one division of two whole numbers, which follow from the count of flags that
+differ, so it has the same bits as SciPy's.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrknn.jit.arrays import frozen
+from mrknn.jit.compiling import inlined, kernel
+from mrknn.jit.simd import LANES, broadcast, convert, lane_bits, load, not_above, select, store
+from mrknn.jit.workers import Workers
+from mrknn.search.index import Index, search_exhaustively
+from mrknn.search.metrics.named import BOOLEAN_METRICS, Metric
+from mrknn.search.topk.lists import Lists, clear, finish
+from mrknn.search.topk.select import offer_each
+
+WORD_BITS = 32
+# A whole number of vectors on every CPU.
+BLOCK_ROWS = 16
+# A run of rows stays in the first-level cache while a block of queries passes over it.
+RUN_WORDS = 4096
+MOST_RUN_ROWS = 1024
+MOST_BLOCK_QUERIES = 512
+PACK_FLAG_NS = 0.5
+MOST_PACKED_FLAGS = 2**20
+PAIR_NS = 0.4
+WORD_NS = 0.03
+SAMPLE_ROWS = 16
+
+
+class _Ratio(NamedTuple):
+    """A distance, as weights on the numbers of flags that both rows have, that differ, and in all.
+
+    Yule's is the exception: its terms are products of counts.
+    """
+
+    above: tuple[int, int, int] = (0, 0, 0)
+    below: tuple[int, int, int] = (0, 0, 0)
+    zero_by_zero: float = 0.0
+    is_yule: bool = False
+
+
+_RATIOS = {
+    "dice": _Ratio((0, 1, 0), (2, 1, 0), np.nan),
+    "hamming": _Ratio((0, 1, 0), (0, 0, 1)),
+    "jaccard": _Ratio((0, 1, 0), (1, 1, 0)),
+    "rogerstanimoto": _Ratio((0, 2, 0), (0, 1, 1)),
+    "russellrao": _Ratio((-1, 0, 1), (0, 0, 1)),
+    "sokalsneath": _Ratio((0, 2, 0), (1, 2, 0), np.nan),
+    "yule": _Ratio(is_yule=True),
+}
+
+
+class _Flags(NamedTuple):
+    """Rows in blocks, word by word, and how many flags each has set."""
+
+    words: NDArray[np.int32]  # (n_blocks, n_words, BLOCK_ROWS)
+    sizes: NDArray[np.int32]
+    n_features: int
+
+
+class _QueryFlags(NamedTuple):
+    """Queries' flags. A value that is not `comparable` differs from 0 and from 1."""
+
+    words: NDArray[np.int32]
+    comparable: NDArray[np.int32]
+    sizes: NDArray[np.int32]
+    n_incomparable: NDArray[np.int32]
+
+
+def suits_bits(rows: NDArray[Any], metric: Metric) -> bool:
+    """Whether a metric sees dense rows as flags."""
+    if metric.params:
+        return False
+    if metric.name != "hamming":
+        return metric.name in BOOLEAN_METRICS
+    return all(np.array_equal(part, part != 0) for part in (rows[:SAMPLE_ROWS], rows))
+
+
+def _packed(flags: NDArray[np.bool_]) -> NDArray[np.int32]:
+    octets = np.packbits(flags, axis=1)
+    words = np.zeros((len(flags), -(-flags.shape[1] // WORD_BITS)), np.int32)
+    words.view(np.uint8)[:, : octets.shape[1]] = octets
+    return words
+
+
+def _count(words: NDArray[np.int32]) -> NDArray[np.int32]:
+    return np.bitwise_count(words.view(np.uint32)).sum(axis=1, dtype=np.int32)
+
+
+@inlined
+def _divide(ratio: _Ratio, different: Any, sizes: Any, query_size: int, n_features: int) -> Any:
+    both = (sizes + query_size - different) * 0.5
+    if ratio.is_yule:
+        crossed = (sizes - both) * (query_size - both)
+        above, below = 2 * crossed, both * (n_features - both - different) + crossed
+    else:
+        above = ratio.above[0] * both + ratio.above[1] * different + ratio.above[2] * n_features
+        below = ratio.below[0] * both + ratio.below[1] * different + ratio.below[2] * n_features
+    return select(not_above(below, 0.0), broadcast(ratio.zero_by_zero), above / below)
+
+
+@kernel
+def _search(
+    flags: _Flags,
+    ratio: _Ratio,
+    span: tuple[int, int],
+    queries: _QueryFlags,
+    lists: Lists,
+    distances: NDArray[np.float64],
+    stop: NDArray[np.uint8],
+) -> None:
+    n_queries, n_words = queries.words.shape
+    for query in range(n_queries):
+        clear(lists, query)
+    for start in range(span[0] - span[0] % LANES, span[1], len(distances)):
+        begin, end = max(start, span[0]), min(start + len(distances), span[1])
+        for query in range(0 if stop[0] else n_queries):
+            words, comparable = queries.words[query], queries.comparable[query]
+            for first in range(start, end, LANES):
+                offset = (first & -BLOCK_ROWS) * n_words + (first & BLOCK_ROWS - 1)
+                counts = broadcast(queries.n_incomparable[query])
+                for word in range(n_words):
+                    bits = load(flags.words, offset + word * BLOCK_ROWS) ^ words[word]
+                    counts = counts + lane_bits(bits & comparable[word])
+                different = convert(counts, np.float64)
+                sizes = convert(load(flags.sizes, first), np.float64)
+                found = _divide(ratio, different, sizes, queries.sizes[query], flags.n_features)
+                store(distances, first - start, found)
+            offer_each(lists, query, distances[begin - start : end - start], begin)
+    for query in range(n_queries):
+        finish(lists, query)
+
+
+class BitIndex(Index):
+    """Checked rows in their own order, as flags. Only the flags are kept."""
+
+    def __init__(self, rows: NDArray[Any], metric: Metric, workers: Workers) -> None:
+        (self.n_rows, n_features), self._name = rows.shape, metric.name
+        n_blocks, n_words = -(-self.n_rows // BLOCK_ROWS), -(-n_features // WORD_BITS)
+        words = np.zeros((n_blocks * BLOCK_ROWS, n_words), np.int32)
+        sizes = np.zeros(len(words), np.int32)
+
+        def pack(run: slice) -> None:
+            words[run] = _packed(rows[run] != 0)
+            sizes[run] = _count(words[run])
+
+        most = MOST_PACKED_FLAGS // n_features + 1
+        workers.map(pack, workers.split(self.n_rows, n_features * PACK_FLAG_NS, most=most))
+        blocks = words.reshape(n_blocks, BLOCK_ROWS, n_words).swapaxes(1, 2)
+        self._flags = _Flags(frozen(blocks), frozen(sizes), n_features)
+
+    def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
+        n_words, ratio = self._flags.words.shape[1], _RATIOS[self._name]
+        run_rows = min(RUN_WORDS // n_words // LANES * LANES + LANES, MOST_RUN_ROWS)
+
+        def search(block: slice, run: slice, lists: Lists) -> None:
+            are_set = queries[block] != 0
+            values = queries[block] if self._name == "hamming" else are_set
+            words, others = _packed(are_set), _packed(values != are_set)
+            packed = _QueryFlags(words, ~others, _count(words), _count(others))
+            span, distances = (run.start, run.stop), np.empty(run_rows)
+            _search(self._flags, ratio, span, packed, lists.of(block), distances, workers.stop)
+
+        shape, pair_ns = (len(queries), self.n_rows, k), PAIR_NS + WORD_NS * n_words
+        return search_exhaustively(search, shape, pair_ns, workers, MOST_BLOCK_QUERIES)
+
+    def rows(self, start: int, stop: int) -> NDArray[np.bool_]:
+        numbers = np.arange(start, stop)
+        words = np.ascontiguousarray(
+            self._flags.words[numbers // BLOCK_ROWS, :, numbers % BLOCK_ROWS]
+        )
+        return np.unpackbits(words.view(np.uint8), axis=1, count=self._flags.n_features).view(bool)

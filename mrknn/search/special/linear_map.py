@@ -1,0 +1,123 @@
+"""Metrics that are plain after a linear map, such as Mahalanobis or any with weights.
+
+A Minkowski index over the mapped rows gives each query a few more candidates than it needs, and
+SciPy measures those from their direct differences. That settles a query if every other row is,
+whatever the rounding, strictly farther than its k-th. The rest are searched pair by pair.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrknn.jit.workers import Workers
+from mrknn.search.dense.choice import build_dense
+from mrknn.search.index import Rows
+from mrknn.search.metrics.named import Metric
+from mrknn.search.special.pairwise import PairwiseIndex, measure_pairs
+from mrknn.search.topk.lists import Lists
+
+LINEAR_METRICS = ("euclidean", "mahalanobis", "manhattan", "minkowski", "seuclidean", "sqeuclidean")
+SPARE_CANDIDATES = 6
+# Up to this many rows, the filter does not repay its index.
+FEW_ROWS = 1000
+# Weights and sums of powers outside this range could lose terms to underflow, or overflow.
+SMALLEST, LARGEST = 1e-100, 1e100
+# Covers the rounding of 1/p, which a power magnifies.
+ROOT_SLACK = 1e-12
+LARGEST_SLACK = 1e-3
+BLOCK_VALUES = 2**17
+VALUE_NS = 3
+
+
+def _rounding(n_features: int) -> float:
+    """Return a generous bound on the relative error of a product of two matrices of that size."""
+    return 8 * n_features**2 * float(np.finfo(np.float64).eps)
+
+
+class LinearMap(NamedTuple):
+    """Features are multiplied by `scales`, and then by `mixing` if there is one.
+
+    The metric as SciPy computes it is within a share `slack` of the mapped points' `p`-norm.
+    """
+
+    scales: NDArray[np.float64]
+    mixing: NDArray[np.float64] | None
+    slack: float
+    p: float = 2
+
+    @classmethod
+    def of(cls, metric: Metric, n_features: int) -> "LinearMap | None":
+        """Return a checked metric's map, or None if it has none that can be trusted."""
+        params = metric.params
+        p = params.get("p", 1 if metric.name == "manhattan" else 2)
+        if metric.name == "mahalanobis":
+            weights = counted = np.diag(params["VI"])
+        elif metric.name == "seuclidean":
+            weights = counted = 1 / params["V"]
+        else:
+            weights = np.asarray(params.get("w", np.ones(n_features)), np.float64)
+            counted = weights[weights != 0]
+        if not (1 <= p < np.inf and ((counted > SMALLEST) & (counted < LARGEST)).all()):
+            return None
+        scales, slack = weights ** (1 / p), _rounding(n_features) + ROOT_SLACK
+        if metric.name != "mahalanobis":
+            return cls(scales, None, slack, p)
+        form = params["VI"] / np.outer(scales, scales)
+        symmetric, slack = (form + form.T) / 2, slack * np.abs(form).max()
+        if not slack < 1 or (lowest := np.linalg.eigvalsh(symmetric)[0]) * LARGEST_SLACK < slack:
+            return None
+        return cls(scales, np.linalg.cholesky(symmetric), slack / lowest)
+
+    def apply(self, offsets: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
+        """Map rows, overwriting them. Return the points, and how far rounding may move one."""
+        offsets *= self.scales
+        error = max(offsets.max(), -offsets.min()) * _rounding(len(self.scales))
+        points = offsets if self.mixing is None else offsets @ self.mixing
+        # Clipping never lengthens a distance, so the filter stays safe.
+        return points.clip(-LARGEST, LARGEST, out=points), error
+
+
+class LinearMapIndex(PairwiseIndex):
+    """Dense rows, with an index of their mapped points if the metric has a `LinearMap`."""
+
+    def __init__(self, rows: Rows, metric: Metric, algorithm: str, workers: Workers) -> None:
+        super().__init__(rows, metric)
+        self._map = LinearMap.of(metric, rows.shape[1]) if self.n_rows > FEW_ROWS else None
+        if self._map is not None:
+            points, self._error = self._map.apply(self._rows - self._rows[0])
+            plain = Metric.named("minkowski", self._map.p)
+            self._filter = build_dense(points, plain, algorithm, workers)
+
+    def search(self, queries: Rows, k: int, workers: Workers) -> Lists:
+        n_candidates = k + SPARE_CANDIDATES
+        if self._map is None or n_candidates > self.n_rows // 4:
+            return super().search(queries, k, workers)
+        queries = self._own(queries)
+        points, error = self._map.apply(queries - self._rows[0])
+        candidates = self._filter.search(points, n_candidates, workers)
+        lists = Lists.allocate(len(queries), k)
+        n_values = n_candidates * queries.shape[1]
+        workers.map(
+            lambda block: self._rank(queries[block], candidates.ids[block], lists.of(block)),
+            workers.split(len(queries), n_values * VALUE_NS, most=BLOCK_VALUES // n_values + 1),
+        )
+
+        shrink = 1 - 2 * self._map.slack
+        nearest_other = (candidates.distances[:, -1] * shrink - self._error - error) * shrink
+        kth = lists.distances[:, -1] ** (0.5 if self._metric.name == "sqeuclidean" else 1)
+        unsettled = ~(nearest_other > np.maximum(kth, SMALLEST ** (1 / self._map.p)))
+        if unsettled.any():
+            found = super().search(queries[unsettled], k, workers)
+            lists.distances[unsettled], lists.ids[unsettled] = found
+        return lists
+
+    def _rank(self, queries: NDArray[Any], candidates: NDArray[np.int64], lists: Lists) -> None:
+        candidates, n_features = np.sort(candidates), queries.shape[1]
+        # These metrics see only differences, so one call from the origin measures every pair.
+        differences = (self._rows[candidates] - queries[:, None]).reshape(-1, n_features)
+        found = measure_pairs(self._metric, np.zeros((1, n_features)), differences)
+        found = found.reshape(candidates.shape)
+        order = found.argsort(kind="stable")[:, : lists.ids.shape[1]]
+        lists.distances[:] = np.take_along_axis(found, order, axis=1)
+        lists.ids[:] = np.take_along_axis(candidates, order, axis=1)

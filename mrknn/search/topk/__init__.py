@@ -1,0 +1,5 @@
+"""Keep the nearest rows. Start at `lists`, which states their order.
+
+`select` picks from known distances. A `shortlist` holds rows whose distances are known roughly,
+until `refine` measures them, through `gather`, and `rank` sorts them.
+"""

@@ -1,0 +1,1 @@
+"""From parsed chunks to the rows that are searched. Start at `encoder`."""

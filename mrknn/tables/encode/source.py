@@ -1,0 +1,71 @@
+"""Training files that are read each time they are searched, a block at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from mrknn.search import Method
+from mrknn.sources.base import Block, Source
+from mrknn.tables.encode.encoder import Encoder, number_values
+from mrknn.tables.errors import TableError
+from mrknn.tables.read.files import File
+from mrknn.tables.schema.parsing import number_labels, open_chunks, regroup
+from mrknn.tables.schema.survey import Survey
+
+# What a row takes besides its features: its id, label and line, and its place in an index.
+ROW_OVERHEAD_BYTES = 32
+
+
+def row_bytes(n_features: int) -> int:
+    """Return the size of one copy of a row."""
+    return 8 * n_features + ROW_OVERHEAD_BYTES
+
+
+class TableSource(Source):
+    """One partition for each file.
+
+    A row's id is `row * n_classes + class`. Ids rise in file order, so they break ties as row
+    numbers do, and each neighbour brings its label with it.
+
+    Attributes
+    ----------
+    on_rows : callable or None
+        Called with the number of rows in each block once it has been searched.
+    """
+
+    on_rows: Callable[[int], object] | None = None
+
+    def __init__(
+        self,
+        files: Sequence[File],
+        survey: Survey,
+        encoder: Encoder,
+        method: Method,
+        block_bytes: int,
+        portable: bool,
+    ) -> None:
+        self.method, self.portable = method, portable
+        self.n_rows, self.n_features = survey.n_rows, encoder.n_features
+        self.n_partitions = len(files)
+        self._files, self._layout, self._encoder = files, survey.layout, encoder
+        self._classes = number_values(survey.labels.counts)
+        self._starts = [0, *accumulate(survey.file_rows)]
+        self._block_rows = max(block_bytes // row_bytes(self.n_features), 1)
+
+    def blocks(self, partition: int) -> Iterator[Block]:
+        file = self._files[partition]
+        start, end = self._starts[partition : partition + 2]
+        changed = TableError(f"{file.name} changed while it was being read.")
+        for chunks in regroup(open_chunks(file, self._layout)[1], self._block_rows):
+            codes = number_labels(chunks, self._classes)
+            if codes.min() < 0:
+                raise changed
+            ids = np.arange(start, start + len(codes)) * len(self._classes) + codes
+            start += len(codes)
+            yield Block(self._encoder.encode(chunks), ids)
+            chunks.clear()
+            if self.on_rows:
+                self.on_rows(len(codes))
+        if start != end:
+            raise changed

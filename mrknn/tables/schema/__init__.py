@@ -1,0 +1,1 @@
+"""What the cells mean. Start at `layout`, then `parsing` and `survey`."""

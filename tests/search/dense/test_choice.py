@@ -1,0 +1,64 @@
+"""The automatic choice follows the kind of data."""
+
+import numpy as np
+import pytest
+
+from mrknn.search import Method, Metric, Workers
+from mrknn.search.dense import duplicates
+from mrknn.search.dense.dimension import estimate_dimension
+from mrknn.search.dense.direct.brute import BruteIndex
+from mrknn.search.dense.direct.tree import TreeIndex
+from mrknn.search.dense.distinct import DistinctIndex
+from mrknn.search.dense.quantised.scan import QuantisedIndex
+from tests import reference
+from tests.search.data import draw
+from tests.search.dense.test_indexes import assert_same, distinct_index, search
+
+
+def flat(n_rows, n_dimensions, n_features):
+    rng = np.random.default_rng(0)
+    basis = np.linalg.qr(rng.normal(size=(n_features, n_dimensions)))[0]
+    return 1e6 + rng.normal(size=(n_rows, n_dimensions)) @ basis.T
+
+
+@pytest.mark.parametrize("n_dimensions", [1, 3, 8])
+def test_the_dimension_is_that_of_the_rows_not_of_their_space(n_dimensions):
+    assert estimate_dimension(flat(10_000, n_dimensions, 30)) == pytest.approx(
+        n_dimensions, rel=0.3
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "metric", "expected"),
+    [
+        (flat(100, 12, 12), "euclidean", BruteIndex),
+        (flat(2000, 2, 2), "euclidean", TreeIndex),
+        (flat(10_000, 5, 5), "euclidean", QuantisedIndex),
+        (flat(10_000, 2, 7), "euclidean", TreeIndex),
+        (flat(10_000, 3, 8), "euclidean", QuantisedIndex),
+        (np.c_[flat(10_000, 3, 3), np.ones((10_000, 5))], "euclidean", TreeIndex),
+        (flat(10_000, 2, 30), "manhattan", TreeIndex),
+        (flat(5000, 3, 200), "manhattan", TreeIndex),
+        (flat(5000, 7, 200), "manhattan", BruteIndex),
+        (flat(10_000, 12, 12), "euclidean", QuantisedIndex),
+        (flat(10_000, 2, 7), "cosine", QuantisedIndex),
+        (flat(10_000, 30, 30), "manhattan", BruteIndex),
+        (np.tile(flat(2000, 2, 2), (5, 1)), "euclidean", DistinctIndex),
+    ],
+)
+def test_choice(rows, metric, expected):
+    with Workers() as workers:
+        assert type(Method(Metric(metric)).build(rows, workers)) is expected
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+@pytest.mark.parametrize("mask", [0, 3, 0xFFFFFF00])
+def test_hashes_that_clash_change_no_result(mask, n_jobs, monkeypatch):
+    hashes = duplicates._hashes
+    monkeypatch.setattr(
+        duplicates, "_hashes", lambda *arguments: hashes(*arguments) & np.uint32(mask)
+    )
+    monkeypatch.setattr("mrknn.jit.workers.SHORTEST_TASK_NS", 100)
+    rows, queries = draw("grid", 0, 3000, 7, n_queries=100)
+    found = search(distinct_index, rows, queries, 12, n_jobs=n_jobs)
+    assert_same(found, reference.neighbors(rows, queries, 12))

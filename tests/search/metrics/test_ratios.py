@@ -1,0 +1,21 @@
+"""Bray-Curtis and Canberra distance are summed from the first feature to the last."""
+
+import numpy as np
+import pytest
+
+from mrknn.search.metrics.ratios import measure_ratios
+
+
+@pytest.mark.parametrize(("n_rows", "n_features"), [(1, 1), (16, 3), (37, 130)])
+def test_distances_follow_their_definitions(n_rows, n_features):
+    rng = np.random.default_rng(0)
+    rows, queries = (rng.normal(size=(n, n_features)).round(1).clip(-0.3) for n in (n_rows, 9))
+    rows[0] = queries[0] = 0
+    gaps, sizes = np.abs(queries[:, None] - rows), np.abs(queries[:, None]) + np.abs(rows)
+    with np.errstate(invalid="ignore"):
+        expected = {
+            "braycurtis": np.nan_to_num(gaps.cumsum(axis=2) / sizes.cumsum(axis=2)),
+            "canberra": np.nan_to_num(gaps / sizes).cumsum(axis=2),
+        }
+    for name, running in expected.items():
+        np.testing.assert_array_equal(measure_ratios(name, queries, rows), running[..., -1])
