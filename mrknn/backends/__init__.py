@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mrknn.backends.base import Backend, BackendError
+from mrknn.backends.base import Backend
+from mrknn.errors import BackendError
 
 if TYPE_CHECKING:
     from mrknn.backends.hadoop.backend import MRJobBackend

@@ -8,10 +8,6 @@ if TYPE_CHECKING:
     from mrknn.mapreduce import Job, Neighbors
 
 
-class BackendError(RuntimeError):
-    """A backend could not start or finish a job. The message names the cause."""
-
-
 class Backend(ABC):
     """Moves data and schedules work. Subclasses implement `run`, and `close` if they keep things.
 

@@ -1,7 +1,6 @@
 """Run a search of any size on a backend, a batch of queries at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from mrknn.backends.base import Backend
 from mrknn.jit.workers import even_slices
 from mrknn.mapreduce import Job
 from mrknn.mapreduce.neighbors import NEIGHBOR_BYTES
+from mrknn.progress import progress_bar
 from mrknn.search import Rows
 from mrknn.sources import Source
 
@@ -25,18 +25,6 @@ class Batch(NamedTuple):
     queries: slice
     distances: NDArray[np.float64]
     ids: NDArray[np.int64]
-
-
-@contextmanager
-def _progress_bar(n_queries: int, shown: bool) -> Iterator[Callable[[float], object]]:
-    """Yield a function that moves the bar to a number of queries."""
-    if not shown:
-        yield lambda done: None
-        return
-    from tqdm.auto import tqdm
-
-    with tqdm(total=n_queries, desc="Searching", unit=" queries") as bar:
-        yield lambda done: bar.update(max(round(done) - bar.n, 0))
 
 
 @dataclass(frozen=True)
@@ -60,19 +48,19 @@ class Engine:
             row_bytes = 8 * self.source.n_features
         n_bytes = n_queries * (row_bytes + QUERY_BYTES + k * NEIGHBOR_BYTES)
         n_batches = min(-(-n_bytes // self.backend.batch_bytes), n_queries)
-        with _progress_bar(n_queries, self.verbose) as move_to:
+        with progress_bar("Searching", self.verbose, n_queries, "queries", stays=True) as advance:
             for queries in even_slices(n_queries, n_batches) if n_queries else []:
-                yield self._run(queries, load(queries), k, move_to)
+                yield self._run(queries, load(queries), k, advance)
 
-    def _run(self, queries: slice, rows: Rows, k: int, move_to: Callable[[float], object]) -> Batch:
-        done = float(queries.start)
+    def _run(self, queries: slice, rows: Rows, k: int, advance: Callable[[float], object]) -> Batch:
+        left = float(rows.shape[0])
 
-        def advance(share: float) -> None:
-            nonlocal done
-            done += share * (queries.stop - queries.start)
-            move_to(min(done, queries.stop))
+        def report(share: float) -> None:
+            nonlocal left
+            advance(count := min(share * rows.shape[0], left))
+            left -= count
 
-        job = Job(self.source, rows, k, self.n_jobs, advance)
+        job = Job(self.source, rows, k, self.n_jobs, report)
         found = job.check(self.backend.run(job))
-        move_to(queries.stop)
+        report(1)
         return Batch(queries, found.distances, found.ids)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import cloudpickle
 
-from mrknn.backends.base import BackendError
+from mrknn.errors import BackendError
 
 # These may be the fault of one node or one moment, so the cluster should try again while it can.
 PASSING_ERRORS = (OSError, MemoryError)

@@ -15,10 +15,10 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
 from numpy.typing import NDArray
 
-from mrknn.backends.base import BackendError
 from mrknn.backends.sharing import SharedPickle
 from mrknn.backends.staging import StagingBackend, private_folder
 from mrknn.backends.threads import ThreadingBackend
+from mrknn.errors import BackendError
 from mrknn.jit.workers import count_workers, even_slices
 from mrknn.mapreduce import Job, Neighbors, map_partition, merge, stack
 from mrknn.mapreduce.shuffle import covering, cut_pieces, source_bytes

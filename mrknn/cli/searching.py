@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from mrknn.backends import Backend
 from mrknn.backends.engine import Batch, Engine
-from mrknn.cli.progress import row_counter
 from mrknn.cli.settings import choose_metric, runs_tasks, shows_progress
 from mrknn.cli.training import Training, can_reach
 from mrknn.prediction.votes import VoteCounter
+from mrknn.progress import progress_bar
 from mrknn.search import Method, Workers
 from mrknn.search.rows.dense import check_values
 from mrknn.sources import ArraySource, Source
@@ -87,7 +87,7 @@ class Search:
         n_done = 0
         while n_done < queries.n_rows:
             title = f"Searching from test row {n_done:,}" if n_done else "Searching"
-            with row_counter(title, shown, source.n_rows) as source.on_rows:
+            with progress_bar(title, shown, source.n_rows) as source.on_rows:
                 batch = next(batches)
             n_done = batch.queries.stop
             yield batch

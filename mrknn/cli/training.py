@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from mrknn.backends import Backend
 from mrknn.cli.arguments import DEFAULT_MAX_K
-from mrknn.cli.progress import row_counter
 from mrknn.cli.settings import shows_progress
+from mrknn.progress import progress_bar
 from mrknn.tables.encode.source import row_bytes
 from mrknn.tables.errors import counted
 from mrknn.tables.read.files import File
@@ -42,7 +42,7 @@ def read_here(files: list[File], layout: Layout, options: Namespace, most_bytes:
             keep_if_room()
             count(chunk.n_rows)
 
-    with row_counter("Reading", shows_progress(options)) as count:
+    with progress_bar("Reading", shows_progress(options)) as count:
         for file in files:
             survey.add_file(read(file, count))
     survey.check()

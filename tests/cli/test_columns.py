@@ -71,7 +71,7 @@ def test_bad_choices(mrknn, tables, options, cause):
 
 @pytest.mark.parametrize("name", ["", "row", None])
 @pytest.mark.parametrize("start", [0, 1])
-def test_a_row_counter_is_left_out_and_keys_the_output(mrknn, tables, name, start):
+def test_a_progress_bar_is_left_out_and_keys_the_output(mrknn, tables, name, start):
     for path, rows in zip(["train.csv", "test.csv"], tables, strict=False):
         header = [] if name is None else [[name, *HEADER[1:]]]
         write(path, header + [[number, *row[1:]] for number, row in enumerate(rows, start)])

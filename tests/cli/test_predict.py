@@ -124,7 +124,7 @@ def test_the_summary_says_how_files_were_read(mrknn):
 def test_a_terminal_shows_progress(mrknn, monkeypatch, memory):
     write_customers()
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    monkeypatch.setattr("mrknn.cli.progress.DELAY_SECONDS", 0)
+    monkeypatch.setattr("mrknn.progress.DELAY_SECONDS", 0)
     shown = mrknn.succeeds("predict", "train.csv", "--test", "test.csv", "--memory", memory).err
     assert "Reading" in shown
     assert "Searching" in shown

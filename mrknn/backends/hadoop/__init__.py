@@ -8,7 +8,6 @@
 | `records` | The lines that pass between them |
 | `runner` | What the backend asks of any runner |
 | `inline`, `local`, `streaming` | mrjob's runners, adapted for use inside a library |
-| `client` | The `hadoop` command |
 
 Every task imports this package, so it imports nothing itself.
 """

@@ -16,12 +16,12 @@ from mrjob.conf import combine_lists
 from mrjob.parse import is_uri
 
 from mrknn import __version__
-from mrknn.backends.base import BackendError
 from mrknn.backends.failures import Failure
 from mrknn.backends.hadoop.jobs import ApplyJob, Search, SearchJob, TaskJob
 from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, line
 from mrknn.backends.hadoop.runner import SPLIT_BYTES, Runner
 from mrknn.backends.staging import StagingBackend, private_folder
+from mrknn.errors import BackendError
 from mrknn.jit.workers import count_workers
 from mrknn.mapreduce import Job, Neighbors
 from mrknn.mapreduce.shuffle import Shuffle, cut_pieces, source_bytes

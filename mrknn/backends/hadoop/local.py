@@ -13,8 +13,8 @@ from typing import IO, Any
 
 from mrjob.local import LocalMRJobRunner
 
-from mrknn.backends.base import BackendError
 from mrknn.backends.hadoop.runner import SPLIT_BYTES, Runner
+from mrknn.errors import BackendError
 
 POLL_SECONDS = 0.02
 # How much of a dead task's standard error is shown.

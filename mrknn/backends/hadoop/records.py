@@ -6,7 +6,7 @@ from typing import Any
 
 import cloudpickle
 
-from mrknn.backends.base import BackendError
+from mrknn.errors import BackendError
 
 # The key of a failure. It sorts after every number, so a combiner may emit it last.
 FAILURE = b"failure"

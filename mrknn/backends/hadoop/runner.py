@@ -10,7 +10,7 @@ from mrjob.runner import MRJobRunner
 from mrjob.step import StepFailedException
 from mrjob.util import to_lines
 
-from mrknn.backends.base import BackendError
+from mrknn.errors import BackendError
 
 # Hadoop gives a map task one HDFS block of its input, which has this size by default.
 SPLIT_BYTES = 128 * 2**20

@@ -12,9 +12,9 @@ from typing import Any
 
 from mrjob.hadoop import HadoopJobRunner, fully_qualify_hdfs_path
 
-from mrknn.backends.base import BackendError
-from mrknn.backends.hadoop.client import Client
 from mrknn.backends.hadoop.runner import Runner
+from mrknn.errors import BackendError
+from mrknn.hadoop_client import Client
 
 
 @cache
@@ -88,7 +88,8 @@ class StreamingRunner(Runner, HadoopJobRunner):
         return [groups]
 
     def cat_output(self) -> Iterator[bytes]:
-        return self._client.lines("fs", "-cat", posixpath.join(self._output_dir, "part-*"))
+        with self._client.output("fs", "-cat", posixpath.join(self._output_dir, "part-*")) as lines:
+            yield from lines
 
     def _cleanup_hadoop_tmp(self) -> None:
         _remove(self._client, self._output_dir)

@@ -6,8 +6,8 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from mrknn.backends.base import BackendError
 from mrknn.backends.staging import StagingBackend
+from mrknn.errors import BackendError
 from mrknn.mapreduce import Job, Neighbors
 
 

@@ -15,8 +15,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from mrknn import __version__
-from mrknn.backends.base import BackendError
 from mrknn.backends.spark.tasks import INSTALL
+from mrknn.errors import BackendError
 
 POLL_SECONDS = 0.2
 # Spark would otherwise serve its data and its web page to the whole network.

@@ -8,8 +8,8 @@ from typing import Any
 from pyspark import Broadcast, TaskContext
 
 import mrknn
-from mrknn.backends.base import BackendError
 from mrknn.backends.failures import PASSING_ERRORS, Failure
+from mrknn.errors import BackendError
 from mrknn.mapreduce import map_partition, merge
 from mrknn.mapreduce.neighbors import check_coverage
 from mrknn.search import Method, Workers

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mrknn.jit.workers import Workers
-from mrknn.search import distances
+from mrknn.search.metrics import formulas
 from mrknn.search.metrics.powers import LARGEST_ROUGH_POWER, RoughMinkowski
 from mrknn.search.rows.dense import check_values
 
@@ -22,14 +22,14 @@ ALIASES = {
 }
 MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 FORMULAS = {
-    "euclidean": distances.Euclidean,
-    "manhattan": distances.Manhattan,
-    "chebyshev": distances.Chebyshev,
-    "minkowski": distances.Minkowski,
-    "hamming": distances.Hamming,
-    "cosine": distances.Cosine,
-    "haversine": distances.Haversine,
-    "nan_euclidean": distances.NanEuclidean,
+    "euclidean": formulas.Euclidean,
+    "manhattan": formulas.Manhattan,
+    "chebyshev": formulas.Chebyshev,
+    "minkowski": formulas.Minkowski,
+    "hamming": formulas.Hamming,
+    "cosine": formulas.Cosine,
+    "haversine": formulas.Haversine,
+    "nan_euclidean": formulas.NanEuclidean,
 }
 BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 # Every named metric, with the parameters that it takes.
@@ -135,7 +135,7 @@ class Metric:
     def filter_formula(self) -> Any:
         """What filters vectors of rows: `formula`, unless that calls `pow` for every value."""
         p = self.params.get("p", 1.0)
-        is_slow = p != int(p) or p > distances.LARGEST_WHOLE_POWER
+        is_slow = p != int(p) or p > formulas.LARGEST_WHOLE_POWER
         return RoughMinkowski(p) if is_slow and p <= LARGEST_ROUGH_POWER else self.formula
 
     @property

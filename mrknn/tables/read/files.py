@@ -3,8 +3,6 @@
 import glob
 import os
 import re
-import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath
@@ -12,6 +10,8 @@ from typing import IO, NamedTuple
 
 import pyarrow as pa
 
+from mrknn.errors import BackendError
+from mrknn.hadoop_client import Client
 from mrknn.tables.errors import TableError
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
@@ -105,35 +105,14 @@ def _nested(folder: str) -> TableError:
 
 @contextmanager
 def _hadoop(action: str, uri: str) -> Iterator[IO[bytes]]:
-    """Yield the output of `hadoop fs`. If it is read to its end, the command must succeed."""
+    """Yield the output of `hadoop fs`."""
     from mrjob.fs.hadoop import HadoopFilesystem
 
-    command = [*HadoopFilesystem().get_hadoop_bin(), "fs", action, uri]
-    with tempfile.TemporaryFile() as log:
-        try:
-            process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
-            )
-        except FileNotFoundError:
-            raise TableError(
-                f"Reading {uri} needs the hadoop command. Put it on PATH or set HADOOP_HOME."
-            ) from None
-        with process:
-            assert process.stdout is not None
-            # Arrow closes the stream that it is given.
-            with open(process.stdout.fileno(), "rb", closefd=False) as output:
-                try:
-                    yield output
-                except BaseException:
-                    process.kill()
-                    raise
-            if process.stdout.read(1):
-                process.kill()
-            elif process.wait():
-                log.seek(0)
-                said = log.read().decode(errors="replace").strip().splitlines()
-                causes = [line for line in said if line.startswith((action, action[1:]))]
-                raise TableError(f"Hadoop could not read {uri}: {' '.join(causes or said[-3:])}")
+    try:
+        with Client(tuple(HadoopFilesystem().get_hadoop_bin())).output("fs", action, uri) as output:
+            yield output
+    except BackendError as error:
+        raise TableError(f"Reading {uri} needs the hadoop command. {error}") from None
 
 
 @contextmanager

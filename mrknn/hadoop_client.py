@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from mrknn.backends.base import BackendError
+from mrknn.errors import BackendError
 
 JOB_ID = re.compile(r"\bjob_\d+_\d+")
 # YARN's own copy of a job's files, which a job that is killed early leaves behind.
@@ -68,19 +68,23 @@ class Client:
             finally:
                 _stop(process)
 
-    def lines(self, *arguments: str) -> Iterator[bytes]:
-        """Run a command, and yield the lines that it prints."""
+    @contextmanager
+    def output(self, *arguments: str) -> Iterator[IO[bytes]]:
+        """Yield what a command prints. If that is read to its end, the command must succeed."""
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             with self._started(arguments, log) as process:
-                yield from _output(process)
-                process.wait()
-            if process.returncode:
-                log.seek(0)
-                raise explain(f"`hadoop {' '.join(arguments)}`", log.readlines())
+                # Arrow closes the stream that it is given.
+                with open(_output(process).fileno(), "rb", closefd=False) as stream:
+                    yield stream
+                if _output(process).read(1) or not process.wait():
+                    return
+            log.seek(0)
+            raise explain(f"`hadoop {' '.join(arguments)}`", log.readlines())
 
     def call(self, *arguments: str) -> bytes:
         """Run a command, and return what it prints."""
-        return b"".join(self.lines(*arguments))
+        with self.output(*arguments) as stream:
+            return stream.read()
 
     def upload(self, path: Path, target: str) -> None:
         """Copy a file or folder to a new path, readable by its owner alone."""
