@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from tests.search.dense.test_indexes import assert_same
-from tests.search.test_bits import nearest, search
+from tests.search.special.test_bits import nearest, search
 
 
 @pytest.mark.parametrize(
