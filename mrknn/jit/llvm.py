@@ -33,8 +33,32 @@ def splat(builder: Any, scalar: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(INT32, lanes), None))
 
 
-def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    """Emit a pointer to an array's element number `offset`."""
+def check_span(
+    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, count: Any
+) -> None:
+    """Emit an IndexError unless an array has `count` elements from `offset` on.
+
+    Like Numba's own checks of indices, this emits nothing without NUMBA_BOUNDSCHECK=1.
+    """
+    if not context.enable_boundscheck:
+        return
+    size = context.make_array(array_type)(context, builder, array).nitems
+    count = size.type(count) if isinstance(count, int) else count
+    is_outside = builder.or_(
+        builder.icmp_signed("<", offset, size.type(0)),
+        builder.icmp_signed(">", offset, builder.sub(size, count)),
+    )
+    is_used = builder.icmp_signed(">", count, size.type(0))
+    with cgutils.if_unlikely(builder, builder.and_(is_used, is_outside)):
+        message = f"a vector is out of bounds in {context.fndesc.qualname}"
+        context.call_conv.return_user_exc(builder, IndexError, (message,))
+
+
+def address(
+    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, count: Any = 1
+) -> Any:
+    """Emit a pointer to the `count` elements of an array from number `offset` on."""
+    check_span(context, builder, array_type, array, offset, count)
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
 
 

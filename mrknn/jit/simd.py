@@ -1,8 +1,9 @@
 """Explicit SIMD for Numba kernels: a vector type, its loads and stores, and its arithmetic.
 
 Everything here is target-neutral LLVM IR, so it is correct on any CPU. Offsets count elements from
-the start of a C-ordered array, whatever its shape, and are not checked. Arithmetic is IEEE, lane
-by lane, with no fusing unless asked; a scalar operand stands for a vector of copies.
+the start of a C-ordered array, whatever its shape, and are checked only under NUMBA_BOUNDSCHECK=1.
+Arithmetic is IEEE, lane by lane, with no fusing unless asked; a scalar operand stands for a vector
+of copies.
 """
 
 import operator
@@ -200,7 +201,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     """Return the `LANES` elements from `offset` on."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = address(context, builder, array, *values)
+        pointer = address(context, builder, array, *values, LANES)
         return read(builder, pointer, context.get_value_type(signature.return_type))
 
     return Vector(array.dtype, LANES)(array, types.intp), emit
@@ -212,8 +213,10 @@ def load_first(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        pointer = address(context, builder, array, *values[:2])
-        limit = splat(builder, builder.trunc(values[2], INT32), LANES)
+        count, lanes = values[2], values[2].type(LANES)
+        touched = builder.select(builder.icmp_signed("<", count, lanes), count, lanes)
+        pointer = address(context, builder, array, *values[:2], touched)
+        limit = splat(builder, builder.trunc(count, INT32), LANES)
         mask = builder.icmp_signed("<", limit.type(list(range(LANES))), limit)
         operands = builder.bitcast(pointer, vector.as_pointer()), INT32(1), mask, vector(None)
         return call(builder, f"llvm.masked.load.{suffix(vector)}.p0", vector, *operands)
@@ -228,7 +231,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        write(builder, address(context, builder, array, *values[:2]), values[2])
+        write(builder, address(context, builder, array, *values[:2], vector.lanes), values[2])
 
     return types.void(array, types.intp, vector), emit
 
@@ -238,7 +241,7 @@ def transpose(_: Any, array: Any, offset: Any) -> Any:
     """Swap the rows and columns of the `LANES` vectors from `offset` on."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        first = address(context, builder, array, *values)
+        first = address(context, builder, array, *values, LANES * LANES)
         places = [builder.gep(first, [INT32(row * LANES)]) for row in range(LANES)]
         kind = context.get_value_type(Vector(array.dtype, LANES))
         vectors = deinterleave(builder, [read(builder, place, kind) for place in places])
@@ -357,7 +360,8 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to bring an element into the cache. Any offset is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = builder.bitcast(address(context, builder, array, *values), cgutils.voidptr_t)
+        element = address(context, builder, array, *values, count=0)
+        pointer = builder.bitcast(element, cgutils.voidptr_t)
         call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
 
     return types.void(array, types.intp), emit
