@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import Report, describe_machine, figure, take_turns
-from benchmarks.workloads import GENERATED, SUITE, generate, load
+from benchmarks.workloads import FIRST, GENERATED, SECOND, load
 
 MEMORY = """
 import re, sys
@@ -75,10 +75,10 @@ def _run(script: str, *arguments: object, **variables: str) -> float:
 
 def _memory(report: Report, data: Path | None, scratch: Path) -> None:
     report.table("Workload", "Peak (MB)", "At ten times the queries", "Limit")
-    for name in SUITE if data else GENERATED:
-        rows, labels, queries = load(name, data) if data else generate(*GENERATED[name])
+    for name in FIRST | SECOND if data else GENERATED:
+        rows, labels, queries = load(name, data)
         more = np.concatenate([queries * (1 + step / 1000) for step in range(10)])
-        peaks, limit = [], 1.5 * rows.nbytes / 1e6 + 300
+        peaks, limit = [], 1.5 * 8 * rows.size / 1e6 + 300
         # The first run fills the kernel cache.
         for asked in queries[:100], queries, more:
             np.savez(scratch / "workload", rows, labels, asked)

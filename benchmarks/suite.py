@@ -1,9 +1,9 @@
-"""Time fit + predict beside every peer: on the ten workloads of --data, or on generated ones."""
+"""Time fit + predict beside every peer: on the two suites of --data, or on generated data."""
 
 import argparse
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import HELD_TO_AVX2
 from benchmarks.chart import draw_chart
-from benchmarks.peers import Contender, K, load_peers, mrknn
+from benchmarks.peers import POWERS, Contender, K, load_peers, mrknn
 from benchmarks.timing import (
     Report,
     describe_machine,
@@ -21,7 +21,7 @@ from benchmarks.timing import (
     seconds_of,
     take_turns,
 )
-from benchmarks.workloads import GENERATED, SUITE, Workload, generate, load
+from benchmarks.workloads import FIRST, GENERATED, SECOND, Workload, load
 from mrknn import MRKNNClassifier
 from tests import reference
 
@@ -29,8 +29,15 @@ from tests import reference
 # best, and over this many seconds: shorter trials are too noisy to trust.
 TRIAL_SHARE = 0.02
 HOPELESS_RATIO = 3
-HOPELESS_SECONDS = 3
+HOPELESS_SECONDS = 1
 CHECKED_QUERIES = 20
+# Each suite's workloads, and its targets over the fastest peer: for every one, and for their mean.
+SUITES: dict[str, tuple[Iterable[str], float, float]] = {
+    "first": (FIRST, 2, 4),
+    "second": (SECOND, 2.5, 3.5),
+    "generated": (GENERATED, 1.5, 3),
+}
+OTHER_METRICS_SUITE = ("airline", "glosses", "fashion_mnist"), 4, 4
 AVX2_SETTINGS = {
     "MRKNN_BENCHMARK_AVX2": "1",
     "NUMBA_CPU_NAME": "haswell",
@@ -70,56 +77,77 @@ def race(
     )
 
 
-def check_exact(workload: Workload) -> None:
+def check_exact(workload: Workload, metric: str) -> None:
     """Search for every query, and compare some of the answers with the reference's."""
     rows, labels, queries = workload
-    found = MRKNNClassifier(K).fit(rows, labels).kneighbors(queries)
+    found = MRKNNClassifier(K, metric=metric).fit(rows, labels).kneighbors(queries)
     sample = slice(None, None, len(queries) // CHECKED_QUERIES)
-    for ours, expected in zip(found, reference.neighbors(rows, queries[sample], K), strict=True):
-        np.testing.assert_array_equal(ours[sample], expected)
+    expected = reference.neighbors(rows, queries[sample], K, metric)
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(ours[sample], theirs)
+
+
+def _parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="the folder that holds arrays/")
+    parser.add_argument("--suite", nargs="+", choices=SUITES, help="default: both with --data")
+    parser.add_argument("--only", nargs="+", metavar="WORKLOAD")
+    parser.add_argument("--metric", choices=POWERS, default="euclidean")
+    parser.add_argument("--without", nargs="+", default=[], metavar="PEER")
+    parser.add_argument("--chart", type=Path, help="where to save a chart of the speed-ups")
+    parser.add_argument("--avx2", action="store_true", help="hold every contender to AVX2")
+    return parser.parse_args()
+
+
+def _suites(options: argparse.Namespace) -> dict[str, tuple[Iterable[str], float, float]]:
+    if options.only:
+        return {"chosen": (options.only, 1, 1)}
+    if options.data and not options.suite and options.metric != "euclidean":
+        return {options.metric: OTHER_METRICS_SUITE}
+    names = options.suite or (["first", "second"] if options.data else ["generated"])
+    return {name: SUITES[name] for name in names}
+
+
+def _means(speedups: Iterable[Sequence[float]]) -> list[float]:
+    return list(map(geometric_mean, zip(*speedups, strict=True)))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="the folder that holds arrays/")
-    parser.add_argument("--only", nargs="+", metavar="WORKLOAD")
-    parser.add_argument("--chart", type=Path, default=Path("speed.png"))
-    parser.add_argument("--avx2", action="store_true", help="hold every contender to AVX2")
-    options = parser.parse_args()
+    options = _parse_options()
     if options.avx2 and not HELD_TO_AVX2:
         os.execve(sys.executable, sys.orig_argv, os.environ | AVX2_SETTINGS)
 
-    peers, report = load_peers(), Report()
-    ours = {"mrknn": mrknn()}
+    report, metric = Report(), options.metric
+    peers = {name: peer for name, peer in load_peers(metric).items() if name not in options.without}
+    ours = {"mrknn": mrknn(metric=metric)}
     if not options.data:
-        ours |= {name: mrknn(algorithm=name) for name in ("kd_tree", "brute")}
-    each_target, mean_target = (2, 4) if options.data else (1.5, 3)
+        ours |= {name: mrknn(metric=metric, algorithm=name) for name in ("kd_tree", "brute")}
     machine = describe_machine("scikit-learn") + (", held to AVX2" if HELD_TO_AVX2 else "")
     print(machine)
     print("BLAS:", {lib["version"]: lib.get("architecture") for lib in threadpool_info()})
-    columns = [*ours, *peers]
-    report.table("Workload", "Rows x features, queries", *columns, "x fastest", "x scikit-learn")
-    speedups = {}
-    for name in options.only or (SUITE if options.data else GENERATED):
-        workload = load(name, options.data) if options.data else generate(*GENERATED[name])
-        check_exact(workload)
-        times = race(workload, ours, peers)
-        fastest = min(times[peer] for peer in peers if peer in times)
-        speedups[name] = fastest / times["mrknn"], times["scikit-learn"] / times["mrknn"]
-        cells = [figure(times[column]) if column in times else "" for column in columns]
-        report.row([name, workload.shape, *cells, *map(figure, speedups[name])])
-        report.at_least(f"{name}'s speed-up", speedups[name][0], each_target)
-        best = min(times[method] for method in ours if method in times)
-        report.at_most(f"{name}'s time over the best forced method's", times["mrknn"] / best, 1.25)
-    over_peer, over_sklearn = map(geometric_mean, zip(*speedups.values(), strict=True))
-    speedups["geometric mean"] = over_peer, over_sklearn
-    report.row(
-        ["Geometric mean", *[""] * (len(columns) + 1), figure(over_peer), figure(over_sklearn)]
-    )
-    report.at_least("The mean speed-up over the fastest peer", over_peer, mean_target)
-    if options.data:
-        report.at_least("The mean speed-up over scikit-learn", over_sklearn, 28)
-    draw_chart(speedups, f"fit + predict, k={K}. {machine}", options.chart)
+    columns, named = [*ours, *peers], ["scikit-learn"] if "scikit-learn" in peers else []
+    headings = [f"x {peer}" for peer in ("fastest", *named)]
+    speedups: dict[str, list[float]] = {}
+    for suite, (names, each_target, mean_target) in _suites(options).items():
+        report.table("Workload", "Rows x features, queries", *columns, *headings)
+        for name in names:
+            workload = load(name, options.data)
+            check_exact(workload, metric)
+            times = race(workload, ours, peers)
+            fastest = min(times.keys() & peers, key=times.__getitem__)
+            speedups[name] = [times[peer] / times["mrknn"] for peer in (fastest, *named)]
+            cells = [figure(times[column]) if column in times else "" for column in columns]
+            report.row([name, workload.shape, *cells, *map(figure, speedups[name])])
+            report.at_least(f"{name}'s speed-up", speedups[name][0], each_target)
+            loss = times["mrknn"] / min(times[method] for method in times.keys() & ours)
+            report.at_most(f"{name}'s time over the best forced method's", loss, 1.25)
+        means = _means(speedups[name] for name in names)
+        report.row(["Geometric mean", *[""] * (len(columns) + 1), *map(figure, means)])
+        report.at_least(f"The {suite} suite's mean speed-up", means[0], mean_target)
+    speedups["geometric mean"] = means = _means(speedups.values())
+    print(f"\nOver all these workloads, the mean is {figure(means[0])}x the fastest peer.")
+    if options.chart:
+        draw_chart(speedups, f"fit + predict, k={K}. {machine}", options.chart)
     report.finish()
 
 

@@ -1,4 +1,4 @@
-"""The ten workloads of the speed suite, and generated ones that need no files."""
+"""The workloads of the two speed suites, and generated ones that need no files."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -24,34 +24,16 @@ class Workload(NamedTuple):
         return f"{len(self.rows):,} x {self.rows.shape[1]:,}, {len(self.queries):,}"
 
 
-# Each one's file, and whether it is standardised.
-SUITE = {
-    "sfcrime_xy": ("sfcrime_xy", False),
-    "skin": ("skin", False),
-    "sfcrime_xyt": ("sfcrime_xyt", True),
-    "shuttle": ("shuttle", True),
-    "airline": ("airline", True),
-    "kddcup": ("kddcup", True),
-    "covtype": ("covtype", False),
-    "covtype_scaled": ("covtype", True),
-    "gaussian_128": (None, False),
-    "fashion_mnist": ("fashion_mnist", False),
-}
+def standardise(rows: Points, queries: Points) -> tuple[Points, Points]:
+    """Scale by the training mean and deviation. A constant feature becomes zero."""
+    mean, deviation = rows.mean(axis=0), rows.std(axis=0)
+    deviation[deviation == 0] = np.inf
+    return (rows - mean) / deviation, (queries - mean) / deviation
 
 
-def load(name: str, data: Path) -> Workload:
-    """Read a workload of the suite from `data/arrays`."""
-    file, standardised = SUITE[name]
-    if file is None:
-        return generate(gaussian, 100_000, 128, 10_000)
-    with np.load(data / "arrays" / f"{file}.npz") as arrays:
-        rows, queries = (arrays[part].astype(np.float64) for part in ("X_train", "X_test"))
-        labels = arrays["y_train"]
-    if standardised:
-        mean, deviation = rows.mean(axis=0), rows.std(axis=0)
-        deviation[deviation == 0] = np.inf
-        rows, queries = (rows - mean) / deviation, (queries - mean) / deviation
-    return Workload(rows, labels, queries)
+def normalise(*parts: Points) -> tuple[NDArray[np.float32], ...]:
+    """Scale rows to length 1, in float32."""
+    return tuple(np.float32(part / np.linalg.norm(part, axis=1, keepdims=True)) for part in parts)
 
 
 def gaussian(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
@@ -92,6 +74,17 @@ def heavy_tailed(rng: np.random.Generator, n_points: int, n_features: int) -> Po
     return np.exp(1.5 * gaussian(rng, n_points, n_features))
 
 
+def student(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
+    """Student's t with two degrees of freedom, whose variance is infinite."""
+    return rng.standard_t(2, (n_points, n_features))
+
+
+def overlapping(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
+    """Three hundred blobs, each as wide as their centres are scattered."""
+    centres = gaussian(rng, 300, n_features)[rng.integers(300, size=n_points)]
+    return centres + gaussian(rng, n_points, n_features)
+
+
 def binary(rng: np.random.Generator, n_points: int, n_features: int) -> Points:
     """Flags of unequal frequency, so distances tie."""
     return (uniform(rng, n_points, n_features) < rng.uniform(0.02, 0.5, n_features)) * 1.0
@@ -127,6 +120,30 @@ def generate(
     return Workload(rows, rng.integers(3, size=n_rows), queries)
 
 
+# A workload is a file's name and what prepares its rows, or the arguments of `generate`.
+# The first suite is rich in copies and tight clusters, where pruning wins most. The second is not.
+FIRST: dict[str, tuple[Any, ...]] = {
+    "sfcrime_xy": ("sfcrime_xy", None),
+    "skin": ("skin", None),
+    "sfcrime_xyt": ("sfcrime_xyt", standardise),
+    "shuttle": ("shuttle", standardise),
+    "airline": ("airline", standardise),
+    "kddcup": ("kddcup", standardise),
+    "covtype": ("covtype", None),
+    "covtype_scaled": ("covtype", standardise),
+    "gaussian_128": (gaussian, 100_000, 128, 10_000),
+    "fashion_mnist": ("fashion_mnist", None),
+}
+SECOND: dict[str, tuple[Any, ...]] = {
+    "pendigits": ("pendigits", None),
+    "texture": ("texture", standardise),
+    "spambase": ("spambase", standardise),
+    "optdigits": ("optdigits", None),
+    "glosses": ("glosses", normalise),
+    "uniform_3": (uniform, 1_000_000, 3, 200_000),
+    "heavy_tailed_40": (student, 100_000, 40, 10_000),
+    "clusters_256": (overlapping, 80_000, 256, 5000),
+}
 # Nothing is tuned to these. Replace any that a constant is then fitted to.
 GENERATED: dict[str, tuple[Any, ...]] = {
     "heavy_tailed_2": (heavy_tailed, 5_000_000, 2, 200_000, "", 21),
@@ -139,3 +156,17 @@ GENERATED: dict[str, tuple[Any, ...]] = {
     "low_rank_420": (low_rank, 50_000, 420, 4_000, "", 28),
     "embeddings_1536": (embeddings, 22_000, 1536, 3_500, "", 29),
 }
+
+
+def load(name: str, data: Path | None) -> Workload:
+    """Return a workload by name. Its file, if it has one, is in `data/arrays`."""
+    recipe = (FIRST | SECOND | GENERATED)[name]
+    if callable(recipe[0]):
+        return generate(*recipe)
+    if data is None:
+        raise SystemExit(f"The workload {name} needs --data.")
+    file, prepare = recipe
+    with np.load(data / "arrays" / f"{file}.npz") as arrays:
+        parts = [arrays[part].astype(np.float64) for part in ("X_train", "X_test")]
+        rows, queries = prepare(*parts) if prepare else parts
+        return Workload(rows, arrays["y_train"], queries)
