@@ -1,7 +1,8 @@
 """Fast, exact k-nearest-neighbour estimators over a pluggable MapReduce engine."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mrknn.lazy import lazy_names
 
 if TYPE_CHECKING:
     from mrknn.estimators.bootstrap import Bootstrap
@@ -21,21 +22,15 @@ __all__ = [
     "MRKNNTransformer",
 ]
 
-# Imported on first use: cluster tasks and `mrknn --help` must not pay for scikit-learn.
 _HOMES = {
-    "Bootstrap": "mrknn.estimators.bootstrap",
-    "KCurveDisplay": "mrknn.estimators.display",
-    "MRKNNClassifier": "mrknn.estimators.classifier",
-    "MRKNNClassifierCV": "mrknn.estimators.classifier_cv",
-    "MRKNNRegressor": "mrknn.estimators.regressor",
-    "MRKNNTransformer": "mrknn.estimators.transformer",
+    "Bootstrap": "estimators.bootstrap",
+    "KCurveDisplay": "estimators.display",
+    "MRKNNClassifier": "estimators.classifier",
+    "MRKNNClassifierCV": "estimators.classifier_cv",
+    "MRKNNRegressor": "estimators.regressor",
+    "MRKNNTransformer": "estimators.transformer",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mrknn' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

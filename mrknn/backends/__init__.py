@@ -1,10 +1,10 @@
-"""Where map, combine and reduce run. Each backend is imported when it is chosen."""
+"""Where map, combine and reduce run. Start at `base`, then `engine`."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mrknn.backends.base import Backend
 from mrknn.errors import BackendError
+from mrknn.lazy import lazy_names
 
 if TYPE_CHECKING:
     from mrknn.backends.hadoop.backend import MRJobBackend
@@ -22,23 +22,18 @@ __all__ = [
 ]
 
 _HOMES = {
-    "JoblibBackend": "mrknn.backends.processes",
-    "MRJobBackend": "mrknn.backends.hadoop.backend",
-    "SparkBackend": "mrknn.backends.spark.backend",
-    "ThreadingBackend": "mrknn.backends.threads",
+    "JoblibBackend": "processes",
+    "MRJobBackend": "hadoop.backend",
+    "SparkBackend": "spark.backend",
+    "ThreadingBackend": "threads",
 }
+__getattr__ = lazy_names(__name__, _HOMES)
 BACKEND_NAMES = {
     "threading": "ThreadingBackend",
     "multiprocessing": "JoblibBackend",
     "hadoop": "MRJobBackend",
     "spark": "SparkBackend",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mrknn.backends' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
 
 
 def resolve_backend(backend: "str | Backend") -> Backend:

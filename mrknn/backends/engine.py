@@ -4,15 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from mrknn.backends.base import Backend
 from mrknn.jit.workers import even_slices
 from mrknn.mapreduce import Job
 from mrknn.mapreduce.neighbors import NEIGHBOR_BYTES
 from mrknn.progress import progress_bar
 from mrknn.search import Rows
+from mrknn.search.topk.lists import Lists
 from mrknn.sources import Source
 
 # A query's place in the search order.
@@ -23,8 +21,7 @@ class Batch(NamedTuple):
     """The final neighbours of the consecutive queries in `queries`."""
 
     queries: slice
-    distances: NDArray[np.float64]
-    ids: NDArray[np.int64]
+    lists: Lists
 
 
 @dataclass(frozen=True)
@@ -63,4 +60,4 @@ class Engine:
         job = Job(self.source, rows, k, self.n_jobs, report)
         found = job.check(self.backend.run(job))
         report(1)
-        return Batch(queries, found.distances, found.ids)
+        return Batch(queries, found.lists)

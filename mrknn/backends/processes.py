@@ -19,9 +19,10 @@ from mrknn.backends.sharing import SharedPickle
 from mrknn.backends.staging import StagingBackend, private_folder
 from mrknn.backends.threads import ThreadingBackend
 from mrknn.errors import BackendError
-from mrknn.jit.workers import count_workers, even_slices
-from mrknn.mapreduce import Job, Neighbors, map_partition, merge, stack
-from mrknn.mapreduce.shuffle import covering, cut_pieces, source_bytes
+from mrknn.jit.workers import count_workers
+from mrknn.mapreduce import Job, Neighbors
+from mrknn.mapreduce.job import map_partition
+from mrknn.mapreduce.plan import Plan, cut_pieces, merge_by_block
 from mrknn.search import Rows, Workers
 from mrknn.sources import ArraySource, IndexedBlock, Source
 
@@ -73,7 +74,7 @@ def _is_small(job: Job) -> bool:
         return n_queries * source.n_rows <= SMALL_CALLS
     if n_queries < FEW_QUERIES and not source.portable:
         return True
-    return n_queries * source_bytes(source) <= SMALL_BYTES
+    return n_queries * source.n_bytes <= SMALL_BYTES
 
 
 def _is_local(pool: object) -> bool:
@@ -97,35 +98,33 @@ def _count_processes(n_jobs: int | None) -> int:
     return effective_n_jobs(count_workers(n_jobs) if _is_local(pool) else n_jobs or -1)
 
 
-def _run_tasks(tasks: Iterable[Any], n_workers: int, take: Callable[[Any], object]) -> None:
-    """Give each task's result to `take`, in order."""
+def _run_tasks(tasks: Iterable[Any], n_workers: int) -> Iterator[Any]:
+    """Yield each task's result, in order."""
     streams = get_active_backend()[0].supports_return_generator
     parallel = Parallel(n_workers, batch_size=1, return_as="generator" if streams else "list")
     try:
-        for result in parallel(tasks):
-            take(result)
+        yield from parallel(tasks)
     except BrokenExecutor as error:
         raise BackendError(f"A worker process died, so there is no answer. {error}") from error
 
 
 def _spread(job: Job, task_inputs: Iterable[TaskInput], n_tasks: int, n_workers: int) -> Neighbors:
-    """Search each task_input for each block of queries, in `n_tasks` tasks or more."""
-    n_queries, source = job.queries.shape[0], job.source
-    runs = even_slices(n_queries, min(ceil(n_tasks / source.n_partitions), n_queries))
+    """Search each input for each block of queries, in `n_tasks` tasks or more."""
+    source = job.source
+    plan = Plan.in_blocks(job, ceil(n_tasks / source.n_partitions))
     tasks = (
-        delayed(_search)(task_input, piece, block, job.queries[run], job.k)
+        delayed(_search)(task_input, piece, block, queries, job.k)
         for piece, task_input in enumerate(task_inputs)
-        for block, run in enumerate(runs)
+        for block, queries in enumerate(plan.query_blocks)
     )
-    found: dict[int, Neighbors] = {}
 
-    def take(result: tuple[int, Neighbors]) -> None:
-        block, record = result
-        found[block] = merge(found[block], record) if block in found else record
-        job.progress(record.n_rows / source.n_rows / len(runs))
+    def reported(pair: tuple[int, Neighbors]) -> tuple[int, Neighbors]:
+        job.progress(pair[1].n_rows / source.n_rows / len(plan.query_blocks))
+        return pair
 
-    _run_tasks(tasks, n_workers, take)
-    return covering(stack([found[block] for block in range(len(runs))]), source)
+    return plan.assemble(
+        merge_by_block(map(reported, _run_tasks(tasks, n_workers))).items(), source
+    )
 
 
 class JoblibBackend(StagingBackend):
@@ -165,6 +164,4 @@ class JoblibBackend(StagingBackend):
 
     def apply(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         tasks = [delayed(function)(item) for item in items]
-        results: list[Any] = []
-        _run_tasks(tasks, _count_processes(None) if len(tasks) > 1 else 1, results.append)
-        return results
+        return list(_run_tasks(tasks, _count_processes(None) if len(tasks) > 1 else 1))

@@ -3,7 +3,9 @@
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
 from importlib import import_module
+from typing import Any
 
 from mrknn.cli.arguments import parse_arguments
 
@@ -15,10 +17,20 @@ def main(arguments: Sequence[str]) -> int:
     return execute(parse_arguments(arguments))
 
 
+def _gather(kind: Any, options: Namespace) -> Any:
+    """Return a dataclass, or one of dataclasses, of the options that its fields name."""
+    values = (
+        _gather(field.type, options) if is_dataclass(field.type) else getattr(options, field.name)
+        for field in fields(kind)
+    )
+    return kind(*values)
+
+
 def execute(options: Namespace) -> int:
     """Run a parsed command. What goes wrong becomes a message and a status."""
     try:
-        import_module(f"mrknn.cli.{options.command}").run(options)
+        run = import_module(f"mrknn.cli.{options.command}").run
+        run(_gather(run.__annotations__["settings"], options))
         sys.stdout.flush()
     except KeyboardInterrupt:
         print("mrknn: interrupted", file=sys.stderr)

@@ -1,10 +1,9 @@
-"""`mrknn predict`: the classifier's engine and vote, over table files.
+"""`mrknn predict`: a `Model` of the training files answers the test file.
 
 Nothing here imports scikit-learn, which takes longer than most whole jobs.
 """
 
 import sys
-from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -17,17 +16,25 @@ from mrknn.backends.engine import Batch
 from mrknn.cli.results import WRITERS, Contents, choose_output
 from mrknn.cli.saving import check_outputs, saved
 from mrknn.cli.scores import Scores, check_plot, plot_scores, print_scores
-from mrknn.cli.searching import HELD_COPIES, Search
-from mrknn.cli.settings import choose_backend, choose_power, gather, runs_tasks
+from mrknn.cli.settings import PredictSettings
 from mrknn.cli.summary import describe_test, describe_training, say
-from mrknn.cli.training import Training, can_reach, choose_max_k, read_here, read_in_tasks
+from mrknn.cli.training import (
+    Training,
+    can_reach,
+    choose_max_k,
+    fit_model,
+    read_here,
+    read_in_tasks,
+)
 from mrknn.jit.workers import even_slices
+from mrknn.prediction.model import Model, Runtime
+from mrknn.prediction.targets import Question
 from mrknn.prediction.votes import Votes
+from mrknn.search import Rows
 from mrknn.tables.encode.encoder import Encoder, number_values
 from mrknn.tables.errors import counted
-from mrknn.tables.read.delimited import Dialect
 from mrknn.tables.read.files import File, find_files
-from mrknn.tables.schema.layout import Choices, find_layout
+from mrknn.tables.schema.layout import find_layout
 from mrknn.tables.schema.parsing import number_labels
 from mrknn.tables.schema.queries import Queries
 
@@ -35,38 +42,40 @@ from mrknn.tables.schema.queries import Queries
 WRITTEN_CELLS = 2**19
 
 
-def run(options: Namespace) -> None:
-    output, output_format = choose_output(options.output, options.format)
-    check_plot(options.plot)
-    files, test = _find_inputs(options)
-    check_outputs([output, options.plot], [*files, test])
-    with closing(choose_backend(options)) as backend, saved(output) as stream:
-        training, queries = _read(files, test, options, backend)
+def run(settings: PredictSettings) -> None:
+    output, output_format = choose_output(settings.output, settings.format)
+    check_plot(settings.plot)
+    files, test = _find_inputs(settings)
+    check_outputs([output, settings.plot], [*files, test])
+    runtime = settings.open_runtime()
+    with closing(runtime.backend), saved(output) as stream:
+        training, queries = _read(files, test, settings, runtime.backend)
         survey = training.survey
-        max_k = choose_max_k(options, options.max_k or options.k, survey.n_rows)
+        max_k = choose_max_k(settings, settings.max_k or settings.k, survey.n_rows)
         n_unseen = queries.count_unseen(survey)
-        say(options, describe_training(training, options.scale))
-        say(options, describe_test(queries, survey, n_unseen))
-        encoder = Encoder.of(survey, options.scale, choose_power(options))
-        search = Search(training, replace(encoder, has_spare=n_unseen > 0), backend, options)
-        tally = _Tally(search, queries, number_values(survey.labels.counts), max_k, options)
-        contents = Contents(list(tally.classes), None if options.k else max_k, options.proba)
-        WRITERS[output_format](stream, contents, tally.answers())
+        say(settings, describe_training(training, settings.scale))
+        say(settings, describe_test(queries, survey, n_unseen))
+        encoder = Encoder.of(survey, settings.scale, settings.power)
+        encoder = replace(encoder, has_spare=n_unseen > 0)
+        model = fit_model(training, encoder, settings, runtime)
+        tally = _Tally(model, encoder, queries, max_k, settings)
+        contents = Contents(list(tally.classes), None if settings.k else max_k, settings.proba)
+        WRITERS[output_format](stream, contents, tally.answers(runtime))
     if output != "-":
-        say(options, [("Wrote", output)])
+        say(settings, [("Wrote", output)])
     if queries.n_labelled:
         accuracies = tally.n_right[None] / queries.n_labelled
-        scores = Scores("accuracy", tally.ks, [options.weights], accuracies)
+        scores = Scores("accuracy", tally.ks, [settings.weights], accuracies)
         print_scores(scores, sys.stderr if output == "-" else sys.stdout)
-        if options.plot:
-            plot_scores(scores, options.plot)
+        if settings.plot:
+            plot_scores(scores, settings.plot)
 
 
-def _find_inputs(options: Namespace) -> tuple[list[File], File]:
-    files, tests = find_files(options.train), find_files([options.test])
+def _find_inputs(settings: PredictSettings) -> tuple[list[File], File]:
+    files, tests = find_files(settings.train), find_files([settings.test])
     if len(tests) > 1:
         raise ValueError(
-            f"--test takes one file, but {options.test} is {counted(len(tests), 'file')}."
+            f"--test takes one file, but {settings.test} is {counted(len(tests), 'file')}."
         )
     if len(files) > 1 and tests[0].location in {file.location for file in files}:
         raise ValueError(
@@ -77,66 +86,51 @@ def _find_inputs(options: Namespace) -> tuple[list[File], File]:
 
 
 def _read(
-    files: list[File], test: File, options: Namespace, backend: Backend
+    files: list[File], test: File, settings: PredictSettings, backend: Backend
 ) -> tuple[Training, Queries]:
-    in_tasks = runs_tasks(options) and can_reach(backend, files)
-    decide = partial(
-        find_layout, dialect=gather(Dialect, options), choices=gather(Choices, options)
-    )
+    in_tasks = settings.runs_tasks and can_reach(backend, files)
+    decide = partial(find_layout, dialect=settings.dialect, choices=settings.choices)
     # Even the first rows of a remote Parquet file cannot be had without fetching it.
     is_fetched = in_tasks and files[0].is_remote and files[0].is_parquet
     layout = backend.apply(decide, [files])[0] if is_fetched else decide(files)
     queries = Queries(test, layout)
-    if options.plot and not queries.n_labelled:
+    if settings.plot and not queries.n_labelled:
         raise ValueError(f"--plot draws the accuracy for each K, but {test.name} has no labels.")
     if in_tasks:
-        return read_in_tasks(files, layout, options, backend), queries
-    return read_here(files, layout, options, options.memory // HELD_COPIES), queries
+        return read_in_tasks(files, layout, settings, backend), queries
+    return read_here(files, layout, settings), queries
 
 
 class _Tally:
-    """Votes on each batch of neighbours, and counts the right answers for each K."""
+    """Gives the model the test rows as it asks for them, and counts its right answers."""
 
     def __init__(
-        self,
-        search: Search,
-        queries: Queries,
-        classes: dict[str, int],
-        max_k: int,
-        options: Namespace,
+        self, model: Model, encoder: Encoder, queries: Queries, max_k: int, asked: PredictSettings
     ) -> None:
-        self.classes = classes
-        self.ks = range(options.k if options.k and not options.max_k else 1, max_k + 1)
+        self.shape = queries.n_rows, encoder.n_features
+        self.classes = number_values(model.targets.classes[0])
+        self.ks = range(asked.k if asked.k and not asked.max_k else 1, max_k + 1)
         self.n_right = np.zeros(len(self.ks), np.int64)
-        self._search, self._queries, self._options = search, queries, options
+        self._model, self._encoder, self._queries, self._asked = model, encoder, queries, asked
 
-    def answers(self) -> Iterator[tuple[list[str], Votes]]:
+    def __getitem__(self, run: slice) -> Rows:
+        rows = self._encoder.encode(self._queries.chunks(run))
+        return self._model.checked(rows, self._asked.jobs)
+
+    def answers(self, runtime: Runtime) -> Iterator[tuple[list[str], Votes]]:
         """Yield the keys and votes of the test rows, in order."""
-        row_cells = len(self.ks) * (1 + len(self.classes) * self._options.proba)
-        for batch in self._search.neighbors(self._queries, self.ks[-1]):
-            n_queries, first = len(batch.ids), batch.queries.start
+        asked, ks = self._asked, self.ks
+        question = Question(ks[-1], ks[0], asked.weights, asked.proba)
+        row_cells = len(ks) * (1 + len(self.classes) * asked.proba)
+        written = [ks.index(asked.k)] if asked.k else slice(None)
+        for span, lists in self._model.search(self, question, runtime):
+            n_queries = len(lists.ids)
             n_parts = min(-(-n_queries * row_cells // WRITTEN_CELLS), n_queries)
             for part in even_slices(n_queries, n_parts):
-                run = slice(first + part.start, first + part.stop)
-                yield (
-                    self._queries.keys(run),
-                    self._vote(Batch(run, batch.distances[part], batch.ids[part])),
-                )
-
-    def _vote(self, batch: Batch) -> Votes:
-        options = self._options
-        votes = self._search.counter.vote(
-            batch.distances,
-            batch.ids,
-            options.weights,
-            first_k=self.ks[0],
-            shares=options.proba,
-            n_jobs=options.jobs,
-        )
-        if self._queries.n_labelled:
-            truth = number_labels(self._queries.chunks(batch.queries), self.classes)
-            self.n_right += (votes.winners == truth[:, None]).sum(axis=0)
-        if not options.k:
-            return votes
-        column = [self.ks.index(options.k)]
-        return Votes(votes.winners[:, column], votes.shares[:, column])
+                run = slice(span.start + part.start, span.start + part.stop)
+                batch = Batch(run, lists.of(part))
+                winners, shares = self._model.targets.answer(batch, question, False, asked.jobs)
+                if self._queries.n_labelled:
+                    truth = number_labels(self._queries.chunks(run), self.classes)
+                    self.n_right += (winners == truth[:, None]).sum(axis=0)
+                yield self._queries.keys(run), Votes(winners[:, written], shares[:, written])

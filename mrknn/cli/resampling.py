@@ -1,7 +1,6 @@
 """Score every K with MRKNNClassifierCV: the part of `mrknn tune` that needs scikit-learn."""
 
 import warnings
-from argparse import Namespace
 from difflib import get_close_matches
 from typing import Self
 
@@ -12,7 +11,7 @@ from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
 
 from mrknn.backends import Backend
-from mrknn.cli.settings import shows_progress
+from mrknn.cli.settings import TuneSettings
 from mrknn.cli.summary import say
 from mrknn.estimators.bootstrap import Bootstrap
 from mrknn.estimators.classifier_cv import MRKNNClassifierCV
@@ -48,14 +47,14 @@ def check_scoring(name: str) -> None:
         raise ValueError(f"--scoring: scikit-learn has no scorer {name!r}. Try {', '.join(near)}.")
 
 
-def _choose_splitter(options: Namespace, codes: NDArray[np.int32]) -> BaseCrossValidator | None:
-    if options.bootstrap:
-        return Bootstrap(options.bootstrap, random_state=options.seed)
-    if not options.cv:
+def _choose_splitter(settings: TuneSettings, codes: NDArray[np.int32]) -> BaseCrossValidator | None:
+    if settings.bootstrap:
+        return Bootstrap(settings.bootstrap, random_state=settings.seed)
+    if not settings.cv:
         return None
-    if options.cv > (most := np.bincount(codes).max()):
+    if settings.cv > (most := np.bincount(codes).max()):
         raise ValueError(f"--cv cannot be above {most}, the number of rows in the largest class.")
-    return StratifiedKFold(options.cv, shuffle=True, random_state=options.seed)
+    return StratifiedKFold(settings.cv, shuffle=True, random_state=settings.seed)
 
 
 def score_resampled(
@@ -64,32 +63,32 @@ def score_resampled(
     codes: NDArray[np.int32],
     max_k: int,
     backend: Backend,
-    options: Namespace,
+    settings: TuneSettings,
 ) -> list[NDArray[np.float64]]:
     """Return the means and the spreads, each of shape (n_ks, n_weightings), for unscaled rows."""
-    if codes.max() > 1 and options.scoring in FOR_MANY_CLASSES:
+    if codes.max() > 1 and settings.scoring in FOR_MANY_CLASSES:
         raise ValueError(
-            f"--scoring {options.scoring} is for two classes, and there are {codes.max() + 1}. "
-            f"Try {options.scoring}_{FOR_MANY_CLASSES[options.scoring]}."
+            f"--scoring {settings.scoring} is for two classes, and there are {codes.max() + 1}. "
+            f"Try {settings.scoring}_{FOR_MANY_CLASSES[settings.scoring]}."
         )
     model = MRKNNClassifierCV(
         max_k,
-        cv=_choose_splitter(options, codes),
-        scoring=options.scoring,
-        weights=options.weights,
-        scaler=_FoldScaler(n_numeric, options.scale),
-        class_weight=options.class_weight,
-        metric=options.metric or "minkowski",
-        p=options.p or 2,
+        cv=_choose_splitter(settings, codes),
+        scoring=settings.scoring,
+        weights=settings.weights,
+        scaler=_FoldScaler(n_numeric, settings.scale),
+        class_weight=settings.class_weight,
+        metric=settings.metric or "minkowski",
+        p=settings.p or 2,
         backend=backend,
-        n_partitions=options.partitions,
-        n_jobs=options.jobs,
-        verbose=shows_progress(options),
+        n_partitions=settings.partitions,
+        n_jobs=settings.jobs,
+        verbose=settings.shows_progress,
     )
     with warnings.catch_warnings(record=True) as caught:
         model.fit(rows, codes)
     remarks = dict.fromkeys(str(warning.message) for warning in caught)
-    say(options, [("Warning", remark) for remark in remarks])
+    say(settings, [("Warning", remark) for remark in remarks])
     return [
         model.cv_results_[f"{name}_test_score"].reshape(model.max_k_, -1)
         for name in ("mean", "std")

@@ -1,57 +1,94 @@
-"""Turn the options that both commands take into the library's objects."""
+"""The options as typed settings, and the library's objects that they stand for."""
 
 import math
 import sys
-from argparse import Namespace
-from dataclasses import fields
-from typing import TypeVar
+from dataclasses import dataclass
 
 from mrknn import backends
-from mrknn.backends import Backend
-from mrknn.search import Metric
+from mrknn.prediction.model import Runtime
+from mrknn.search import Method, Metric
 from mrknn.tables.read.delimited import Dialect
 from mrknn.tables.schema.layout import Choices
-
-Settings = TypeVar("Settings", Dialect, Choices)
 
 POWERS = {"manhattan": 1, "chebyshev": math.inf}
 
 
-def gather(kind: type[Settings], options: Namespace) -> Settings:
-    """Return the options that have the names of a class's fields, as an instance of it."""
-    return kind(**{field.name: getattr(options, field.name) for field in fields(kind)})
+@dataclass(frozen=True)
+class Settings:
+    """The options that every command takes, under their own names."""
+
+    command: str
+    train: list[str]
+    dialect: Dialect
+    choices: Choices
+    max_k: int | None
+    metric: str | None
+    p: float | None
+    scale: str
+    class_weight: str | None
+    memory: int
+    plot: str | None
+    quiet: bool
+    runner: str | None
+    backend: str | None
+    jobs: int | None
+    partitions: int | None
+    conf_path: list[str] | None
+    python_bin: str | None
+    environment: str | None
+    jobconf: list[str] | None
+
+    @property
+    def method(self) -> Method:
+        return Method(Metric.named(self.metric or "minkowski", self.p or 2))
+
+    @property
+    def power(self) -> float:
+        """The power to which the metric raises differences."""
+        return POWERS.get(self.metric or "", self.p or 2)
+
+    @property
+    def runs_tasks(self) -> bool:
+        """Whether the search runs as a cluster's tasks, which then read the training files."""
+        return bool(self.runner) or self.backend not in (None, "threading", "multiprocessing")
+
+    @property
+    def shows_progress(self) -> bool:
+        return not self.quiet and sys.stderr.isatty()
+
+    def open_runtime(self) -> Runtime:
+        """Return a new runtime. Close its backend after use."""
+        given: dict = {
+            "conf_paths": self.conf_path,
+            "python_bin": self.python_bin,
+            "environment": self.environment,
+            "jobconf": dict(setting.partition("=")[::2] for setting in self.jobconf or []),
+        }
+        given = {name: value for name, value in given.items() if value}
+        backend: backends.Backend
+        if self.runner or self.backend == "hadoop":
+            backend = backends.MRJobBackend(self.runner or "hadoop", **given)
+        elif given:
+            raise ValueError("-c, -D, --python-bin and --environment are for mrjob: add -r.")
+        else:
+            backend = backends.resolve_backend(self.backend or "threading")
+        return Runtime(backend, self.jobs, self.shows_progress, self.partitions)
 
 
-def choose_metric(options: Namespace) -> Metric:
-    return Metric.named(options.metric or "minkowski", options.p or 2)
+@dataclass(frozen=True)
+class PredictSettings(Settings):
+    test: str
+    k: int | None
+    weights: str
+    proba: bool
+    output: str | None
+    format: str | None
 
 
-def choose_power(options: Namespace) -> float:
-    """Return the power to which the metric raises differences."""
-    return POWERS.get(options.metric, options.p or 2)
-
-
-def choose_backend(options: Namespace) -> Backend:
-    runner = options.runner or ("hadoop" if options.backend == "hadoop" else None)
-    jobconf = dict(setting.partition("=")[::2] for setting in options.jobconf or [])
-    given = {
-        "conf_paths": options.conf_path,
-        "python_bin": options.python_bin,
-        "environment": options.environment,
-        "jobconf": jobconf,
-    }
-    given = {name: value for name, value in given.items() if value}
-    if runner:
-        return backends.MRJobBackend(runner=runner, **given)
-    if given:
-        raise ValueError("-c, -D, --python-bin and --environment are for an mrjob runner: add -r.")
-    return backends.resolve_backend(options.backend or "threading")
-
-
-def runs_tasks(options: Namespace) -> bool:
-    """Return whether the search runs as a cluster's tasks, which then read the training files."""
-    return bool(options.runner) or options.backend not in (None, "threading", "multiprocessing")
-
-
-def shows_progress(options: Namespace) -> bool:
-    return not options.quiet and sys.stderr.isatty()
+@dataclass(frozen=True)
+class TuneSettings(Settings):
+    cv: int | None
+    bootstrap: int | None
+    seed: int
+    scoring: str
+    weights: list[str]

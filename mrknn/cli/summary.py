@@ -2,9 +2,9 @@
 
 import sys
 import textwrap
-from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
+from mrknn.cli.settings import Settings
 from mrknn.cli.training import Training
 from mrknn.tables.errors import counted, listed, quoted
 from mrknn.tables.schema.heading import Heading
@@ -23,7 +23,7 @@ LINE_WIDTH = 100
 Line = tuple[str, str]
 
 
-def say(options: Namespace, lines: Iterable[Line]) -> None:
+def say(settings: Settings, lines: Iterable[Line]) -> None:
     """Print each topic and its text on standard error."""
     wrapper = textwrap.TextWrapper(
         LINE_WIDTH,
@@ -31,7 +31,7 @@ def say(options: Namespace, lines: Iterable[Line]) -> None:
         break_long_words=False,
         break_on_hyphens=False,
     )
-    for topic, text in [] if options.quiet else lines:
+    for topic, text in [] if settings.quiet else lines:
         print(wrapper.fill(topic.ljust(TOPIC_WIDTH) + text), file=sys.stderr)
 
 

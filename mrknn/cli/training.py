@@ -1,20 +1,29 @@
 """Read the training files: into memory if they fit, and otherwise only for their statistics."""
 
-from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from mrknn.backends import Backend
 from mrknn.cli.arguments import DEFAULT_MAX_K
-from mrknn.cli.settings import shows_progress
+from mrknn.cli.settings import Settings
+from mrknn.prediction.model import Model, Runtime
+from mrknn.prediction.targets import Labels
 from mrknn.progress import progress_bar
-from mrknn.tables.encode.source import row_bytes
+from mrknn.tables.encode.encoder import Encoder, number_values
+from mrknn.tables.encode.source import TableSource, row_bytes
 from mrknn.tables.errors import counted
 from mrknn.tables.read.files import File
 from mrknn.tables.schema.layout import Layout
-from mrknn.tables.schema.parsing import Chunk, open_chunks
+from mrknn.tables.schema.parsing import Chunk, number_labels, open_chunks
 from mrknn.tables.schema.survey import Survey, survey_file
+
+# `--memory` must hold this many copies of the rows: parsed, encoded, indexed, and room to work.
+HELD_COPIES = 5
+# When files are streamed, a block of rows and a batch of queries each get this part of it.
+STREAMED_PARTS = 12
 
 
 class Training(NamedTuple):
@@ -25,14 +34,14 @@ class Training(NamedTuple):
     chunks: list[Chunk]
 
 
-def read_here(files: list[File], layout: Layout, options: Namespace, most_bytes: int) -> Training:
-    """Survey the files, and keep their rows if, once encoded, they take at most `most_bytes`."""
-    survey = Survey(layout, options.scale == "standard")
+def read_here(files: list[File], layout: Layout, settings: Settings) -> Training:
+    """Survey the files, and keep their rows if `--memory` can hold them."""
+    survey = Survey(layout, settings.scale == "standard")
     kept: list[Chunk] = []
 
     def keep_if_room() -> None:
         n_features = len(layout.numeric) + sum(len(text.counts) for text in survey.texts)
-        if survey.n_rows * row_bytes(n_features) > most_bytes:
+        if survey.n_rows * row_bytes(n_features) * HELD_COPIES > settings.memory:
             kept.clear()
 
     def read(file: File, count: Callable[[int], object]) -> Iterator[Chunk]:
@@ -42,7 +51,7 @@ def read_here(files: list[File], layout: Layout, options: Namespace, most_bytes:
             keep_if_room()
             count(chunk.n_rows)
 
-    with progress_bar("Reading", shows_progress(options)) as count:
+    with progress_bar("Reading", settings.shows_progress) as count:
         for file in files:
             survey.add_file(read(file, count))
     survey.check()
@@ -55,11 +64,11 @@ def can_reach(backend: Backend, files: list[File]) -> bool:
 
 
 def read_in_tasks(
-    files: list[File], layout: Layout, options: Namespace, backend: Backend
+    files: list[File], layout: Layout, settings: Settings, backend: Backend
 ) -> Training:
     """Survey each file in a task of the backend."""
     survey, *others = backend.apply(
-        partial(survey_file, layout, options.scale == "standard"), files
+        partial(survey_file, layout, settings.scale == "standard"), files
     )
     for other in others:
         survey.merge(other)
@@ -67,10 +76,29 @@ def read_in_tasks(
     return Training(files, survey, [])
 
 
-def choose_max_k(options: Namespace, asked: int | None, n_rows: int) -> int:
+def fit_model(training: Training, encoder: Encoder, settings: Settings, runtime: Runtime) -> Model:
+    """Index the rows that were kept, using them up, or else leave them in their files."""
+    files, survey, chunks = training
+    classes = number_values(survey.labels.counts)
+    names = [np.array(list(classes), object)]
+    if chunks:
+        codes, rows = number_labels(chunks, classes), encoder.encode(chunks)
+        chunks.clear()
+        labels = Labels(names, [codes], [settings.class_weight])
+        return Model.fit(rows, labels, settings.method, runtime)
+    part, backend = settings.memory // STREAMED_PARTS, runtime.backend
+    # Each batch of queries reads the files again.
+    backend.batch_bytes = max(backend.batch_bytes, part)
+    source = TableSource(files, survey, encoder, settings.method, part, can_reach(backend, files))
+    counts = np.array([survey.labels.counts[label] for label in classes])
+    class_weights = survey.n_rows / (len(classes) * counts) if settings.class_weight else None
+    return Model(source, Labels(names, [None], [class_weights]))
+
+
+def choose_max_k(settings: Settings, asked: int | None, n_rows: int) -> int:
     """Return the largest K to answer, given how many rows can be neighbours."""
     if (asked or 1) > n_rows:
         raise ValueError(
             f"K cannot be {asked or 1}: only {counted(n_rows, 'training row')} can be neighbours."
         )
-    return asked or min(DEFAULT_MAX_K[options.command], n_rows)
+    return asked or min(DEFAULT_MAX_K[settings.command], n_rows)

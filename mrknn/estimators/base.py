@@ -1,28 +1,27 @@
-"""What every estimator shares: holding the training rows, and searching them."""
+"""What every estimator shares: holding a `Model`, and giving it checked input."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, csr_matrix, issparse
+from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mrknn.backends import Backend, resolve_backend
-from mrknn.backends.engine import Batch, Engine
 from mrknn.estimators.parameters import check_k, check_option, check_parameters
+from mrknn.estimators.pickling import pack, unpack
 from mrknn.prediction.batches import join
-from mrknn.prediction.leave_one_out import search_left_out
-from mrknn.search import Method, Metric, Rows, Workers
+from mrknn.prediction.model import Model, Runtime
+from mrknn.prediction.targets import Question
+from mrknn.search import Method, Metric, Rows
 from mrknn.search.special.precomputed import check_graph_format
-from mrknn.sources import ArraySource
-from mrknn.sources.mapped import MappedSource, is_large_map
+from mrknn.sources.mapped import is_large_map
 
-# The layout of a pickled model. Raise it, and migrate in `__setstate__`, when that changes.
-FORMAT = 1
 # Values are checked by the kernels that read them anyway, and on every core.
 ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 GRAPH_MODES = ("connectivity", "distance")
@@ -46,6 +45,7 @@ class NeighborsEstimator(BaseEstimator):
     n_partitions: int | None
     n_jobs: int | None
     verbose: int
+    _model: Model
 
     @property
     def _k(self) -> int:
@@ -60,7 +60,6 @@ class NeighborsEstimator(BaseEstimator):
 
     def _validate_training(self, X: Any, y: Any = "no_validation", **checks: Any) -> Any:
         """Check the parameters, and return X, or X and y, as arrays. Indexes check X's values."""
-        self._unfit()
         check_parameters(self.__dict__)
         resolve_backend(self.backend)
         if self.metric == "precomputed":
@@ -71,42 +70,53 @@ class NeighborsEstimator(BaseEstimator):
         self.n_features_in_ = X.shape[1]
         return X, y
 
-    def _unfit(self) -> None:
-        # A backend ties what it has staged to the source's lifetime.
-        self.__dict__.pop("_source", None)
+    def _twin(self, attributes: dict[str, Any]) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = attributes
+        return twin
 
-    def _fit_rows(self, rows: Rows) -> None:
-        """Take a copy of the training rows. This makes the estimator fitted, so it comes last."""
-        sample = None if is_large_map(rows) else rows
-        metric = Metric.named(self.metric, self.p, self.metric_params, sample)
-        self.effective_metric_ = metric.name
-        self.effective_metric_params_ = dict(metric.params)
-        self.n_samples_fit_ = rows.shape[0]
-        self._hold(rows)
+    @contextmanager
+    def _refitting(self) -> Iterator[Self]:
+        """Yield a draft to fit. Other threads see the old model until all of it is replaced."""
+        draft = self._twin(self.__dict__.copy())
+        draft.__dict__.pop("_model", None)
+        try:
+            yield draft
+        finally:
+            self.__dict__ = draft.__dict__
 
-    def _hold(self, rows: Rows) -> None:
-        method = Method(
-            Metric(self.effective_metric_, self.effective_metric_params_), self.algorithm
-        )
-        backend = self._running_backend()
-        n_partitions = self.n_partitions or backend.count_partitions(*rows.shape)
-        is_mapped = is_large_map(rows) and not method.metric.is_precomputed
-        holder = MappedSource if is_mapped else ArraySource
-        with Workers(self.n_jobs) as workers:
-            self._source: MappedSource | ArraySource = holder(rows, method, n_partitions, workers)
+    def _fitted(self) -> Self:
+        """Return a snapshot of the estimator, which no later `fit` will change."""
+        snapshot = self._twin(self.__dict__)
+        if not snapshot.__sklearn_is_fitted__():
+            check_is_fitted(snapshot)
+        return snapshot
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_source")
+        return hasattr(self, "_model")
 
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+    def _fit_rows(self, rows: Rows, targets: Any = None) -> None:
+        sample = None if is_large_map(rows) else rows
+        self._hold(rows, targets, Metric.named(self.metric, self.p, self.metric_params, sample))
+
+    def _hold(self, rows: Rows, targets: Any, metric: Metric) -> None:
+        self._adopt(Model.fit(rows, targets, Method(metric, self.algorithm), self._runtime))
+
+    def _adopt(self, model: Model) -> None:
+        """Show a model's public attributes, and keep it. That makes the estimator fitted."""
+        metric = model.source.method.metric
+        self.effective_metric_, self.effective_metric_params_ = metric.name, dict(metric.params)
+        self.n_samples_fit_, self._model = model.source.n_rows, model
+
+    @property
+    def _runtime(self) -> Runtime:
+        return Runtime(self._running_backend(), self.n_jobs, bool(self.verbose), self.n_partitions)
 
     def _running_backend(self) -> Backend:
         """Return the backend that `backend` now names, keeping it between calls."""
         # Precomputed distances are the queries themselves: there is nothing to send work to.
         wanted = "threading" if self.metric == "precomputed" else self.backend
-        chosen, backend = vars(self).get("_backend", (None, None))
+        chosen, backend = self.__dict__.get("_backend", (None, None))
         if backend is None or chosen != wanted:
             backend = resolve_backend(wanted)
             self._backend = wanted, backend
@@ -124,38 +134,11 @@ class NeighborsEstimator(BaseEstimator):
         )
         return X if is_plain else validate_data(self, X, reset=False, **ARRAY_CHECKS)
 
-    def _engine(self) -> Engine:
-        return Engine(self._source, self._running_backend(), self.n_jobs, bool(self.verbose))
-
-    def _search(self, X: Any, k: int, name: str = "n_neighbors") -> tuple[int, Iterable[Batch]]:
-        """Return the number of queries, and their neighbours. X=None is leave-one-out."""
-        self._check_fitted()
-        k, source = check_k(k, name), self._source
-        queries = None if X is None else self._checked_queries(X)
-        n_queries = source.n_rows if queries is None else queries.shape[0]
-        if k + (X is None) > source.n_rows:
-            raise ValueError(
-                f"Expected {name} {'<' if X is None else '<='} n_samples_fit, but {name} = {k}, "
-                f"n_samples_fit = {source.n_rows}, n_samples = {n_queries}"
-            )
-        engine = self._engine()
-        if queries is None:
-            return n_queries, search_left_out(engine, k)
-        if not issparse(queries):
-            return n_queries, engine.search(queries.__getitem__, n_queries, k)
-        if source.is_sparse or source.method.metric.is_precomputed:
-            row_bytes = 16 * queries.nnz // n_queries
-            return n_queries, engine.search(queries.__getitem__, n_queries, k, row_bytes)
-        return n_queries, engine.search(lambda run: queries[run].toarray(), n_queries, k)
-
-    def _checked_queries(self, X: Any) -> Rows:
-        method = self._source.method
-        if method.metric.is_precomputed:
+    def _queries(self, X: Any) -> Rows | None:
+        """Return checked queries. None, for leave-one-out, stays None."""
+        if self._model.source.method.metric.is_precomputed:
             check_graph_format(X)
-        queries = self._as_queries(X)
-        with Workers(self.n_jobs) as workers:
-            method.check(queries, workers)
-        return queries
+        return None if X is None else self._model.checked(self._as_queries(X), self.n_jobs)
 
     def kneighbors(
         self,
@@ -179,10 +162,12 @@ class NeighborsEstimator(BaseEstimator):
             Only with `return_distance`.
         indices : ndarray of shape (n_queries, n_neighbors)
         """
-        found = self._search(X, self._k if n_neighbors is None else n_neighbors)
-        if not return_distance:
-            return join(*found, lambda batch: [batch.ids])[0]
-        return tuple(join(*found, lambda batch: [batch.distances, batch.ids]))
+        self = self._fitted()
+        question = Question(check_k(self._k if n_neighbors is None else n_neighbors))
+        queries, first = self._queries(X), 0 if return_distance else 1
+        batches = self._model.search(queries, question, self._runtime)
+        found = join(self._model.count(queries), batches, lambda batch: list(batch.lists[first:]))
+        return tuple(found) if return_distance else found[0]
 
     def kneighbors_graph(
         self,
@@ -195,6 +180,7 @@ class NeighborsEstimator(BaseEstimator):
         Its values are ones, or distances if `mode` is "distance". Each row is in neighbour order.
         """
         check_option(mode, "mode", GRAPH_MODES)
+        self = self._fitted()
         if mode == "distance":
             values, ids = self.kneighbors(X, n_neighbors)
         else:
@@ -206,23 +192,12 @@ class NeighborsEstimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Save parameters, plain arrays and a format number. Indexes are rebuilt on loading."""
-        state = {**vars(self), "_format": FORMAT}
-        state.pop("_backend", None)
-        if (source := state.pop("_source", None)) is not None:
-            rows = source.rows(0, source.n_rows)
-            state["_rows"] = (
-                (rows.data, rows.indices, rows.indptr, rows.shape) if issparse(rows) else rows
-            )
-        return state
+        attributes = self.__dict__.copy()
+        attributes.pop("_backend", None)
+        return pack(attributes, attributes.pop("_model", None))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (saved := state.pop("_format")) > FORMAT:
-            raise ValueError(
-                f"This model was saved in format {saved} by a newer mrknn, and this one reads "
-                f"formats up to {FORMAT}. Upgrade mrknn to open it."
-            )
-        rows = state.pop("_rows", None)
-        self.__dict__.update(state)
+        attributes, rows, targets = unpack(state)
+        self.__dict__.update(attributes)
         if rows is not None:
-            self._hold(csr_array(rows[:3], shape=rows[3]) if isinstance(rows, tuple) else rows)
+            self._hold(rows, targets, Metric(self.effective_metric_, self.effective_metric_params_))

@@ -105,5 +105,6 @@ class MRKNNClassifier(NeighborsVoter):
             A read-only `np.memmap` of more than 2**25 values is not copied, and must not change.
         y : array-like of shape (n_rows,) or (n_rows, n_outputs)
         """
-        self._fit_labelled(X, y)
+        with self._refitting() as draft:
+            draft._fit_labelled(X, y)
         return self

@@ -18,23 +18,11 @@ from mrknn.estimators.parameters import check_k
 from mrknn.estimators.targets import ClassWeight
 from mrknn.estimators.voter import NeighborsVoter
 from mrknn.prediction.ranking import rank_scores
+from mrknn.prediction.targets import Question
 from mrknn.prediction.weights import Weights, check_weights
 from mrknn.search import Rows
 
 TUNING_PARAMETERS = ("max_k", "cv", "scoring", "scaler", "weights")
-# What the model of all the rows hands over. `_source` makes an estimator fitted, so it is last.
-SHARED_STATE = (
-    "classes_",
-    "effective_metric_",
-    "effective_metric_params_",
-    "n_samples_fit_",
-    "outputs_2d_",
-    "_backend",
-    "_class_weights",
-    "_codes",
-    "_counters",
-    "_source",
-)
 
 
 class MRKNNClassifierCV(NeighborsVoter):
@@ -130,16 +118,11 @@ class MRKNNClassifierCV(NeighborsVoter):
 
     @property
     def _k(self) -> int:
-        self._check_fitted()
         return self.n_neighbors_
 
-    @property
-    def _weights(self) -> Weights:
-        return self.weights_
-
-    def _depth(self, all_k: bool) -> tuple[int, str]:
-        self._check_fitted()
-        return (self.max_k_, "max_k_") if all_k else (self.n_neighbors_, "n_neighbors_")
+    def _question(self, all_k: bool, shares: bool = False) -> Question:
+        k = self.max_k_ if all_k else self.n_neighbors_
+        return Question(k, 1 if all_k else k, self.weights_, shares)
 
     def _as_queries(self, X: Any) -> Rows:
         if self.scaler_ is None:
@@ -156,7 +139,11 @@ class MRKNNClassifierCV(NeighborsVoter):
         groups : array-like of shape (n_rows,), default=None
             For a splitter that keeps groups together.
         """
-        self._unfit()
+        with self._refitting() as draft:
+            draft._tune(X, y, groups)
+        return self
+
+    def _tune(self, X: Any, y: Any, groups: Any) -> None:
         weightings = self._check_tuning(groups)
         self.scaler_ = None if self.scaler is None else clone(self.scaler).fit(X)
         scaled = X if self.scaler_ is None else self.scaler_.transform(X)
@@ -178,9 +165,8 @@ class MRKNNClassifierCV(NeighborsVoter):
             self._choose(weightings, scores.mean(axis=0), scores.std(axis=0))
             for split, found in enumerate(scores):
                 self.cv_results_[f"split{split}_test_score"] = found.ravel()
-        for name in SHARED_STATE:
-            setattr(self, name, getattr(whole, name))
-        return self
+        self._backend = whole._backend
+        self._adopt(whole._model)
 
     def _check_tuning(self, groups: Any) -> list[Weights]:
         """Check the parameters that the plain classifier lacks, and return the weightings."""

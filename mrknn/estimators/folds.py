@@ -1,7 +1,6 @@
 """Score every K on some held-out rows, from one search."""
 
 import warnings
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,11 @@ from mrknn.backends.engine import Batch
 from mrknn.estimators.classifier import MRKNNClassifier
 from mrknn.estimators.targets import ClassWeight
 from mrknn.prediction.batches import as_one
-from mrknn.prediction.leave_one_out import deal, left_out_accuracies
+from mrknn.prediction.leave_one_out import deal
+from mrknn.prediction.targets import Question
 from mrknn.prediction.weights import Weights
+from mrknn.search import Rows
+from mrknn.search.topk.lists import Lists
 
 
 class FoldClassifier(MRKNNClassifier):
@@ -24,31 +26,30 @@ class FoldClassifier(MRKNNClassifier):
     _found: Batch
     _is_training = False
 
-    def _leaves_out(self, X: Any) -> bool:
-        return X is None or self._is_training
-
-    def _search(self, X: Any, k: int, name: str = "n_neighbors") -> tuple[int, Iterable[Batch]]:
+    def _queries(self, X: Any) -> Rows | None:
         if self._is_training:
             raise ValueError(
                 "In leave-one-out, a scorer may only predict from the very X that it was given: in "
                 "any other search, rows would find themselves. Use folds, such as cv=5."
             )
-        return super()._search(X, k, name)
+        return super()._queries(X)
 
-    def _answer(
-        self, X: Any, all_k: bool, answer: Callable[[Batch, int], list[NDArray[Any]]]
-    ) -> list[NDArray[Any]]:
+    def _answer(self, X: Any, all_k: bool, shares: bool = False) -> list[NDArray[Any]]:
         if X is not self._held_out:
-            return super()._answer(X, all_k, answer)
-        queries, distances, ids = self._found
-        k = self.n_neighbors
-        return answer(Batch(queries, distances[:, :k], ids[:, :k]), 1 if all_k else k)
+            return super()._answer(X, all_k, shares)
+        question, (queries, lists) = self._question(all_k, shares), self._found
+        batch = Batch(queries, Lists(lists.distances[:, : question.k], lists.ids[:, : question.k]))
+        return self._model.targets.answer(batch, question, self._is_training, self.n_jobs)
+
+    def _search(self, X: Any, k: int) -> Batch:
+        model, queries = self._model, self._queries(X)
+        return as_one(model.count(queries), model.search(queries, Question(k), self._runtime))
 
     def full_class_weight(self) -> ClassWeight:
         """Return `class_weight` with every class named, as a fold that lacks one still accepts."""
         if not isinstance(self.class_weight, dict | list):
             return self.class_weight
-        outputs = zip(self._classes, self._class_weights, strict=True)
+        outputs = zip(self._model.targets.classes, self._model.targets.class_weights, strict=True)
         return [dict(zip(classes.tolist(), weights, strict=True)) for classes, weights in outputs]
 
     def score_held_out(
@@ -56,9 +57,8 @@ class FoldClassifier(MRKNNClassifier):
     ) -> NDArray[np.float64]:
         """Return scores of shape (max_k, n_weightings)."""
         if scoring in (None, "accuracy"):
-            return self._accuracies(X, y, (max_k, "max_k"), weightings)
-        found = as_one(*self._search(X, max_k))
-        return self._ask_scorer(X, y, found, weightings, scoring)
+            return self._accuracies(X, y, Question(max_k), weightings)
+        return self._ask_scorer(X, y, self._search(X, max_k), weightings, scoring)
 
     def score_left_out(
         self, X: Any, y: NDArray[Any], max_k: int, weightings: list[Weights], scoring: Any
@@ -68,13 +68,13 @@ class FoldClassifier(MRKNNClassifier):
         They are those of the pooled leave-one-out predictions, and then of each part of them.
         """
         if scoring in (None, "accuracy"):
-            return left_out_accuracies(self._engine(), self._counters, max_k, weightings)
-        found, parts = as_one(*self._search(None, max_k)), deal(self._codes[0])
+            return self._model.accuracies(None, None, Question(max_k), weightings, self._runtime)
+        found, parts = self._search(None, max_k), deal(self._model.targets.codes[0])
         self._is_training = True
         scores = [self._ask_scorer(X, y, found, weightings, scoring)]
         for part in range(parts.max() + 1):
             rows: Any = np.flatnonzero(parts == part)
-            lists = Batch(rows, found.distances[rows], found.ids[rows])
+            lists = Batch(rows, found.lists.of(rows))
             # A part that lacks a rare class may have no score, although the whole has one.
             with warnings.catch_warnings(action="ignore"):
                 try:
@@ -89,7 +89,7 @@ class FoldClassifier(MRKNNClassifier):
     ) -> NDArray[np.float64]:
         scorer = check_scoring(self, scoring)
         self._held_out, self._found = X, found
-        scores = np.empty((found.ids.shape[1], len(weightings)))
+        scores = np.empty((found.lists.ids.shape[1], len(weightings)))
         for rank, choice in np.ndindex(scores.shape):
             self.n_neighbors, self.weights = rank + 1, weightings[choice]
             scores[rank, choice] = scorer(self, X, y)

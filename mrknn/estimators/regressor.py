@@ -9,15 +9,13 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from mrknn.backends import Backend
-from mrknn.backends.engine import Batch
-from mrknn.estimators.base import NeighborsEstimator
 from mrknn.estimators.predictor import NeighborsPredictor
 from mrknn.estimators.targets import plain_targets
-from mrknn.prediction.means import average
+from mrknn.prediction.targets import Values
 from mrknn.prediction.weights import Weights
 
 
-class MRKNNRegressor(MultiOutputMixin, RegressorMixin, NeighborsPredictor, NeighborsEstimator):
+class MRKNNRegressor(MultiOutputMixin, RegressorMixin, NeighborsPredictor):
     """Exact k-nearest-neighbour regression: the weighted mean of the neighbours' targets.
 
     The parameters are those of `MRKNNClassifier` without `class_weight`, and the attributes are
@@ -65,32 +63,24 @@ class MRKNNRegressor(MultiOutputMixin, RegressorMixin, NeighborsPredictor, Neigh
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Keep a copy of the training rows, and of targets of shape (n_rows,) or (n_rows, n)."""
-        rows, targets = self._validate_training(X, plain_targets(y), multi_output=True)
-        self._targets = check_array(
-            targets, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="y"
-        )
-        self._fit_rows(rows)
+        with self._refitting() as draft:
+            rows, targets = draft._validate_training(X, plain_targets(y), multi_output=True)
+            values = check_array(
+                targets, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="y"
+            )
+            draft._fit_rows(rows, Values(values))
         return self
-
-    def _predict(self, X: Any, all_k: bool) -> NDArray[np.float64]:
-        def answer(batch: Batch, first_k: int) -> list[NDArray[np.float64]]:
-            targets = self._targets.reshape(len(self._targets), -1)
-            lists = batch.distances, batch.ids
-            return [average(targets, *lists, self.weights, first_k=first_k, n_jobs=self.n_jobs)]
-
-        (means,) = self._answer(X, all_k, answer)
-        return means if self._targets.ndim == 2 else means[..., 0]
 
     def predict(self, X: ArrayLike | None) -> NDArray[np.float64]:
         """Return each query's target: shape (n_queries,), or (n_queries, n_outputs)."""
-        return self._predict(X, all_k=False)[:, 0]
+        return self._fitted()._answer(X, all_k=False)[0][:, 0]
 
     def predict_all_k(self, X: ArrayLike | None) -> NDArray[np.float64]:
         """Return targets of shape (n_queries, max_k); column j is the prediction for K = j + 1.
 
         Several outputs add a last axis.
         """
-        return self._predict(X, all_k=True)
+        return self._fitted()._answer(X, all_k=True)[0]
 
     def score_all_k(
         self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None

@@ -65,7 +65,8 @@ class MRKNNTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighb
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Keep a copy of the training rows. `y` is ignored."""
         check_option(self.mode, "mode", GRAPH_MODES)
-        self._fit_rows(self._validate_training(X))
+        with self._refitting() as draft:
+            draft._fit_rows(draft._validate_training(X))
         return self
 
     @property

@@ -8,8 +8,6 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.multiclass import unique_labels
 
-from mrknn.backends.engine import Batch
-from mrknn.estimators.base import NeighborsEstimator
 from mrknn.estimators.predictor import NeighborsPredictor
 from mrknn.estimators.targets import (
     ClassWeight,
@@ -19,12 +17,13 @@ from mrknn.estimators.targets import (
 )
 from mrknn.prediction.accuracy import AccuracyCounter
 from mrknn.prediction.labels import recode
-from mrknn.prediction.votes import VoteCounter, Votes
+from mrknn.prediction.model import Model
+from mrknn.prediction.targets import Labels, Question
 from mrknn.prediction.weights import Weights
 from mrknn.search import Rows
 
 
-class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, NeighborsEstimator):
+class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor):
     """An estimator whose neighbours vote, once for each output."""
 
     class_weight: ClassWeight
@@ -37,71 +36,36 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
     def _fit_labelled(self, X: Any, y: Any) -> tuple[Rows, NDArray[Any]]:
         """Fit, and return X and y as they were checked."""
         rows, labels = self._validate_training(X, plain_targets(y), multi_output=True)
-        classes, self._codes = encode_outputs(labels, self.n_jobs)
-        self.outputs_2d_ = len(classes) > 1
-        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
-        self._class_weights = resolve_class_weight(self.class_weight, classes)
-        self._fit_rows(rows)
+        classes, codes = encode_outputs(labels, self.n_jobs)
+        class_weights = resolve_class_weight(self.class_weight, classes)
+        self._fit_rows(rows, Labels(classes, codes, class_weights))
         return rows, labels if self.outputs_2d_ else labels.reshape(-1)
 
-    @property
-    def _classes(self) -> list[NDArray[Any]]:
-        return self.classes_ if self.outputs_2d_ else [self.classes_]
-
-    def _hold(self, rows: Rows) -> None:
-        n_classes = map(len, self._classes)
-        self._counters = list(map(VoteCounter, self._codes, n_classes, self._class_weights))
-        super()._hold(rows)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        state.pop("_counters", None)
-        return state
-
-    def _vote(self, X: Any, batch: Batch, first_k: int, shares: bool = False) -> list[Votes]:
-        """Return each output's votes for a batch of the queries X."""
-        return [
-            counter.vote(
-                batch.distances,
-                batch.ids,
-                self._weights,
-                first_k=first_k,
-                shares=shares,
-                n_jobs=self.n_jobs,
-                left_out=batch.queries if self._leaves_out(X) else None,
-            )
-            for counter in self._counters
-        ]
-
-    def _leaves_out(self, X: Any) -> bool:
-        return X is None
+    def _adopt(self, model: Model) -> None:
+        classes = model.targets.classes
+        self.outputs_2d_ = len(classes) > 1
+        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
+        super()._adopt(model)
 
     def _predict(self, X: Any, all_k: bool) -> NDArray[Any]:
-        def answer(batch: Batch, first_k: int) -> list[NDArray[Any]]:
-            outputs = zip(self._classes, self._vote(X, batch, first_k), strict=True)
-            labels = [classes.take(votes.winners) for classes, votes in outputs]
-            return [np.stack(labels, axis=-1)] if self.outputs_2d_ else labels
-
-        return self._answer(X, all_k, answer)[0]
+        outputs = zip(self._model.targets.classes, self._answer(X, all_k)[::2], strict=True)
+        labels = [classes.take(winners) for classes, winners in outputs]
+        return np.stack(labels, axis=-1) if self.outputs_2d_ else labels[0]
 
     def _predict_proba(self, X: Any, all_k: bool) -> Any:
-        def answer(batch: Batch, first_k: int) -> list[NDArray[Any]]:
-            outputs = self._vote(X, batch, first_k, shares=True)
-            return [votes.shares if all_k else votes.shares[:, 0] for votes in outputs]
-
-        shares = self._answer(X, all_k, answer)
+        shares = [part if all_k else part[:, 0] for part in self._answer(X, all_k, True)[1::2]]
         return shares if self.outputs_2d_ else shares[0]
 
     def _truths(self, y: Any) -> list[NDArray[np.int32]]:
         """Return each output's class numbers for some right answers: -1 for an unknown class."""
         labels = check_array(plain_targets(y), ensure_2d=False, dtype=None, input_name="y")
-        columns = labels.reshape(len(labels), -1).T
-        if len(columns) != len(self._classes):
+        columns, known = labels.reshape(len(labels), -1).T, self._model.targets.classes
+        if len(columns) != len(known):
             raise ValueError(
-                f"y has {len(columns)} output(s), but the model predicts {len(self._classes)}."
+                f"y has {len(columns)} output(s), but the model predicts {len(known)}."
             )
-        truths = list(map(recode, columns, self._classes))
-        for column, truth, classes in zip(columns, truths, self._classes, strict=True):
+        truths = list(map(recode, columns, known))
+        for column, truth, classes in zip(columns, truths, known, strict=True):
             # An unknown class is just a miss. Labels of another kind get scikit-learn's error.
             for stranger in np.flatnonzero(truth < 0)[:1]:
                 unique_labels(column[[stranger]], classes[:1])
@@ -111,35 +75,34 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
         self,
         X: Any,
         y: Any,
-        depth: tuple[int, str],
+        question: Question,
         weightings: list[Weights],
         sample_weight: NDArray[np.float64] | None = None,
     ) -> NDArray[np.float64]:
         """Search once, and return accuracies of shape (n_ks, n_weightings)."""
-        n_queries, batches = self._search(X, *depth)
-        truths = self._truths(y)
-        check_consistent_length(range(n_queries), truths[0], sample_weight)
-        accuracy = AccuracyCounter(truths, sample_weight=sample_weight, are_left_out=X is None)
-        return accuracy.accuracies(batches, self._counters, weightings, self.n_jobs)[0]
+        queries, truths = self._queries(X), self._truths(y)
+        check_consistent_length(range(self._model.count(queries)), truths[0], sample_weight)
+        counter = AccuracyCounter(truths, sample_weight=sample_weight, are_left_out=X is None)
+        return self._model.accuracies(queries, counter, question, weightings, self._runtime)[0]
 
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
         """Return each query's class: shape (n_queries,), or (n_queries, n_outputs)."""
-        return self._predict(X, all_k=False)[:, 0]
+        return self._fitted()._predict(X, all_k=False)[:, 0]
 
     def predict_proba(self, X: ArrayLike | None) -> Any:
         """Return vote shares: shape (n_queries, n_classes), or a list for several outputs."""
-        return self._predict_proba(X, all_k=False)
+        return self._fitted()._predict_proba(X, all_k=False)
 
     def predict_all_k(self, X: ArrayLike | None) -> NDArray[Any]:
         """Return classes of shape (n_queries, max_k); column j is the prediction for K = j + 1.
 
         Several outputs add a last axis.
         """
-        return self._predict(X, all_k=True)
+        return self._fitted()._predict(X, all_k=True)
 
     def predict_proba_all_k(self, X: ArrayLike | None) -> Any:
         """Return shares of shape (n_queries, max_k, n_classes), or a list for several outputs."""
-        return self._predict_proba(X, all_k=True)
+        return self._fitted()._predict_proba(X, all_k=True)
 
     def score_all_k(
         self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -152,4 +115,6 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor, Neig
             ).ravel()
             if row_weights.sum() == 0:
                 raise ValueError("Sample weights must not sum to zero.")
-        return self._accuracies(X, y, self._depth(all_k=True), [self._weights], row_weights)[:, 0]
+        self = self._fitted()
+        question = self._question(all_k=True)
+        return self._accuracies(X, y, question, [question.weights], row_weights)[:, 0]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrknn.mapreduce.neighbors import CoverageError, Neighbors, check_coverage, merge
+from mrknn.errors import CoverageError
+from mrknn.mapreduce.neighbors import Neighbors, check_coverage, merge
 from mrknn.search import Rows, Workers
 from mrknn.search.topk.lists import Lists
 from mrknn.sources import IndexedBlock, Source
@@ -20,7 +21,7 @@ def map_partition(
 ) -> list[Neighbors]:
     """Search the blocks of one partition, which may be none. Return a record per query block."""
     found = [
-        Neighbors(*Lists.allocate(queries.shape[0], 0), k, frozenset([partition]), 0)
+        Neighbors(Lists.allocate(queries.shape[0], 0), k, frozenset([partition]), 0)
         for queries in query_blocks
     ]
     for index, ids in blocks:
@@ -30,7 +31,7 @@ def map_partition(
                 rows = ids[rows]
             elif ids:
                 rows += ids
-            record = Neighbors(distances, rows, k, frozenset(), index.n_rows)
+            record = Neighbors(Lists(distances, rows), k, frozenset(), index.n_rows)
             found[number] = merge(found[number], record)
         # Let a streamed block go before the next one is loaded.
         del index, ids
@@ -75,8 +76,6 @@ class Job:
     def check(self, result: Neighbors) -> Neighbors:
         """Return a result, having proved that it counts each training row once for each query."""
         check_coverage(result, self.source.n_partitions, self.source.n_rows)
-        if len(result.ids) != self.queries.shape[0]:
-            raise CoverageError(
-                f"{len(result.ids)} queries were answered, but there are {self.queries.shape[0]}."
-            )
+        if (n_answered := len(result.lists.ids)) != (n_queries := self.queries.shape[0]):
+            raise CoverageError(f"{n_answered} queries were answered, but there are {n_queries}.")
         return result

@@ -4,16 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mrknn.errors import CoverageError
 from mrknn.search.topk.lists import Lists, merge_lists
 
 # A distance and an id.
 NEIGHBOR_BYTES = 16
-
-
-class CoverageError(RuntimeError):
-    """Training rows were missed or counted twice, so there is no answer to give."""
 
 
 class Neighbors(NamedTuple):
@@ -21,8 +17,7 @@ class Neighbors(NamedTuple):
 
     Attributes
     ----------
-    distances, ids : ndarray of shape (n_queries, min(k, n_rows))
-        Each query's neighbours, in order.
+    lists : Lists of shape (n_queries, min(k, n_rows))
     k : int
         How many neighbours are wanted.
     partitions : frozenset of int
@@ -31,8 +26,7 @@ class Neighbors(NamedTuple):
         How many training rows they held.
     """
 
-    distances: NDArray[np.float64]
-    ids: NDArray[np.int64]
+    lists: Lists
     k: int
     partitions: frozenset[int]
     n_rows: int
@@ -42,13 +36,13 @@ def merge(left: Neighbors, right: Neighbors) -> Neighbors:
     """Merge two records for the same queries, from different partitions."""
     if repeated := left.partitions & right.partitions:
         raise CoverageError(f"Training partition {min(repeated)} was searched twice.")
-    if (len(left.ids), left.k) != (len(right.ids), right.k):
+    if (len(left.lists.ids), left.k) != (len(right.lists.ids), right.k):
         raise CoverageError("Neighbour lists of different queries cannot be merged.")
     if left.n_rows and right.n_rows:
-        lists = merge_lists(Lists(*left[:2]), Lists(*right[:2]), left.k)
+        lists = merge_lists(left.lists, right.lists, left.k)
     else:
-        lists = Lists(*(left if left.n_rows else right)[:2])
-    return Neighbors(*lists, left.k, left.partitions | right.partitions, left.n_rows + right.n_rows)
+        lists = (left if left.n_rows else right).lists
+    return Neighbors(lists, left.k, left.partitions | right.partitions, left.n_rows + right.n_rows)
 
 
 def check_coverage(record: Neighbors, n_partitions: int, n_rows: int) -> Neighbors:
@@ -66,7 +60,5 @@ def stack(blocks: Sequence[Neighbors]) -> Neighbors:
     for block in blocks:
         if (block.partitions, block.n_rows) != (first.partitions, first.n_rows):
             raise CoverageError("Some queries were searched over other training rows than others.")
-    return first._replace(
-        distances=np.concatenate([block.distances for block in blocks]),
-        ids=np.concatenate([block.ids for block in blocks]),
-    )
+    parts = zip(*(block.lists for block in blocks), strict=True)
+    return first._replace(lists=Lists(*map(np.concatenate, parts)))

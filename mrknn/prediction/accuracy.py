@@ -66,7 +66,7 @@ class AccuracyCounter:
         sizes, hits = np.bincount(parts, row_weights), None
         for batch in for_weighing(n_queries, batches, weightings):
             if hits is None:
-                hits = np.zeros((len(weightings), len(sizes), batch.ids.shape[1]))
+                hits = np.zeros((len(weightings), len(sizes), batch.lists.ids.shape[1]))
             truths = self.truths[0][batch.queries].astype(np.int32)
             places, worths = frozen(parts[batch.queries]), frozen(row_weights[batch.queries])
             for weights, counted in zip(weightings, hits, strict=True):
@@ -82,9 +82,7 @@ class AccuracyCounter:
         """Return the first output's winners for each K, or `MISS` where another's are wrong."""
         left_out = batch.queries if self.are_left_out else None
         answers, *others = (
-            counter.vote(
-                batch.distances, batch.ids, weights, n_jobs=n_jobs, left_out=left_out
-            ).winners
+            counter.vote(batch.lists, weights, 1, False, n_jobs, left_out).winners
             for counter in counters
         )
         for winners, truth in zip(others, self.truths[1:], strict=True):

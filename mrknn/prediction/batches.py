@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from mrknn.backends.engine import Batch
 from mrknn.prediction.weights import Weights
+from mrknn.search.topk.lists import Lists
 
 
 def join(
@@ -17,7 +18,7 @@ def join(
     results: list[NDArray[Any]] = []
     for batch in batches:
         parts = answer(batch)
-        if len(batch.ids) == n_queries:
+        if len(batch.lists.ids) == n_queries:
             results = parts
             continue
         results = results or [np.empty((n_queries, *a.shape[1:]), a.dtype) for a in parts]
@@ -30,8 +31,8 @@ def join(
 
 def as_one(n_queries: int, batches: Iterable[Batch]) -> Batch:
     """Return all the queries' neighbours in a single batch."""
-    lists = join(n_queries, batches, lambda batch: [batch.distances, batch.ids])
-    return Batch(slice(0, n_queries), *lists)
+    lists = join(n_queries, batches, lambda batch: list(batch.lists))
+    return Batch(slice(0, n_queries), Lists(*lists))
 
 
 def for_weighing(

@@ -1,6 +1,6 @@
 """Leave-one-out: search for one neighbour more, and drop each query's own row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,9 @@ from numpy.typing import NDArray
 
 from mrknn.backends.engine import Batch, Engine
 from mrknn.jit.compiling import kernel
-from mrknn.prediction.accuracy import AccuracyCounter
 from mrknn.prediction.labels import Codes
-from mrknn.prediction.votes import VoteCounter
-from mrknn.prediction.weights import Weights
 from mrknn.search import Rows
+from mrknn.search.topk.lists import Lists
 
 # The spread of a score is over this many parts, so that it compares with five-fold validation's.
 N_PARTS = 5
@@ -36,18 +34,17 @@ def _drop(
             distances[written + slot], ids[written + slot] = distances[at], ids[at]
 
 
-def _without_self(found: Batch, own_ids: NDArray[np.int64]) -> list[NDArray[Any]]:
+def _without_self(found: Batch, own_ids: NDArray[np.int64]) -> Lists:
     """Drop each training row from its own list, or the last entry if duplicates crowded it out.
 
     It is done in place: mapping fresh memory for the lists can take as long as finding them.
     """
-    n_queries, k = len(own_ids), found.ids.shape[1] - 1
+    n_queries, k = len(own_ids), found.lists.ids.shape[1] - 1
     flat: list[NDArray[Any]] = [
-        np.require(part, requirements=["C", "A", "W"]).ravel()
-        for part in (found.distances, found.ids)
+        np.require(part, requirements=["C", "A", "W"]).ravel() for part in found.lists
     ]
     _drop(flat[0], flat[1], own_ids, k)
-    return [part[: n_queries * k].reshape(n_queries, k) for part in flat]
+    return Lists(*(part[: n_queries * k].reshape(n_queries, k) for part in flat))
 
 
 def search_left_out(engine: Engine, k: int, *, in_any_order: bool = False) -> Iterator[Batch]:
@@ -55,9 +52,9 @@ def search_left_out(engine: Engine, k: int, *, in_any_order: bool = False) -> It
 
     With `in_any_order`, a batch's `queries` may be an array of row numbers.
     """
-    source: Any = engine.source
+    source = engine.source
     n_rows, order = source.n_rows, None
-    is_small = n_rows * source.row_bytes <= MOST_SORTED_BYTES and not source.is_sparse
+    is_small = source.n_bytes <= MOST_SORTED_BYTES and not source.is_sparse
     if in_any_order and is_small and source.n_features <= MOST_SORTED_FEATURES:
         rows = source.rows(0, n_rows)
         order = np.argsort(rows[:, 0])
@@ -68,7 +65,7 @@ def search_left_out(engine: Engine, k: int, *, in_any_order: bool = False) -> It
     for found in engine.search(load, n_rows, k + 1, source.row_bytes):
         run = found.queries
         own_ids: Any = np.arange(run.start, run.stop) if order is None else order[run]
-        yield Batch(run if order is None else own_ids, *_without_self(found, own_ids))
+        yield Batch(run if order is None else own_ids, _without_self(found, own_ids))
 
 
 def deal(codes: Codes) -> NDArray[np.uint8]:
@@ -78,13 +75,3 @@ def deal(codes: Codes) -> NDArray[np.uint8]:
     for part in range(N_PARTS):
         parts[order[part::N_PARTS]] = part
     return parts
-
-
-def left_out_accuracies(
-    engine: Engine, counters: Sequence[VoteCounter], max_k: int, weightings: Sequence[Weights]
-) -> NDArray[np.float64]:
-    """Return shape (1 + n_parts, max_k, n_weightings): pooled, then for each part of `deal`."""
-    truths: list[Any] = [counter.codes for counter in counters]
-    batches = search_left_out(engine, max_k, in_any_order=not any(map(callable, weightings)))
-    accuracy = AccuracyCounter(truths, deal(truths[0]), are_left_out=True)
-    return accuracy.accuracies(batches, counters, weightings, engine.n_jobs)

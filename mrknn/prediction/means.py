@@ -7,6 +7,7 @@ from mrknn.jit.arrays import frozen
 from mrknn.jit.compiling import kernel
 from mrknn.jit.simd import prefetch
 from mrknn.prediction.weights import Span, Weights, for_each_span
+from mrknn.search.topk.lists import Lists
 
 TARGET_NS = 3
 PREFETCH_QUERIES = 4
@@ -49,16 +50,10 @@ def _accumulate(
 
 
 def average(
-    targets: NDArray[np.float64],
-    distances: NDArray[np.float64],
-    ids: NDArray[np.int64],
-    weights: Weights,
-    *,
-    first_k: int,
-    n_jobs: int | None,
+    targets: NDArray[np.float64], lists: Lists, weights: Weights, first_k: int, n_jobs: int | None
 ) -> NDArray[np.float64]:
     """Return means of shape (n_queries, n_ks, n_outputs), for each K from `first_k` on."""
-    ids, targets, n_outputs = frozen(ids), frozen(targets), targets.shape[1]
+    ids, targets, n_outputs = frozen(lists.ids), frozen(targets), targets.shape[1]
     means = np.empty((len(ids), ids.shape[1] - first_k + 1, n_outputs))
 
     def count(span: Span, block: slice) -> bool:
@@ -66,5 +61,5 @@ def average(
         totals = np.empty(n_outputs)
         return _accumulate(ids[block], span.weigh(block), targets, ks, means[block], totals)
 
-    for_each_span(count, weights, distances, first_k, TARGET_NS * n_outputs, n_jobs)
+    for_each_span(count, weights, lists.distances, first_k, TARGET_NS * n_outputs, n_jobs)
     return means

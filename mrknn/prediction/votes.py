@@ -12,6 +12,7 @@ from mrknn.jit.compiling import inlined, kernel
 from mrknn.jit.simd import prefetch
 from mrknn.prediction.labels import Codes
 from mrknn.prediction.weights import Span, Weights, for_each_span
+from mrknn.search.topk.lists import Lists
 
 VOTE_NS = 4
 PREFETCH_QUERIES = 4
@@ -176,19 +177,18 @@ class VoteCounter:
 
     def vote(
         self,
-        distances: NDArray[np.float64],
-        ids: NDArray[np.int64],
-        weights: Weights = "uniform",
-        *,
-        first_k: int = 1,
-        shares: bool = False,
-        n_jobs: int | None = None,
-        left_out: slice | NDArray[np.int64] | None = None,
+        lists: Lists,
+        weights: Weights,
+        first_k: int,
+        shares: bool,
+        n_jobs: int | None,
+        left_out: slice | NDArray[np.int64] | None,
     ) -> Votes:
         """Return the votes for each K from `first_k` to the length of the neighbour lists.
 
         In leave-one-out, `left_out` says which training rows the queries are.
         """
+        distances, ids = lists
         shape = len(ids), ids.shape[1] - first_k + 1
         votes = Votes(np.empty(shape, np.int32), np.empty((*shape, self.n_classes * shares)))
         ids, codes = frozen(ids), self._codes

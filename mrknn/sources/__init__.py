@@ -1,4 +1,4 @@
-"""Training rows by partition. A source loads a partition where the partition is searched."""
+"""Training rows by partition, loaded where they are searched. Start at `base`."""
 
 from mrknn.sources.arrays import ArraySource
 from mrknn.sources.base import Block, IndexedBlock, Source

@@ -6,7 +6,7 @@ import numpy as np
 
 from mrknn.jit.workers import even_slices
 from mrknn.search import Method, Rows, Workers
-from mrknn.sources.base import Block, IndexedBlock, Source
+from mrknn.sources.base import Block, IndexedBlock, Source, join_rows
 
 # Indexes number their rows in 32 bits.
 MOST_PARTITION_ROWS = 2**30
@@ -19,7 +19,7 @@ class ArraySource(Source):
         self.method = method
         self.n_rows, self.n_features = rows.shape
         self.is_sparse = not isinstance(rows, np.ndarray)
-        self.row_bytes = 16 * rows.nnz // self.n_rows if self.is_sparse else 8 * self.n_features
+        self._row_bytes = 16 * rows.nnz // self.n_rows if self.is_sparse else 8 * self.n_features
         if method.metric.is_precomputed:
             n_partitions = 1
         fewest = -(-self.n_rows // MOST_PARTITION_ROWS)
@@ -27,6 +27,10 @@ class ArraySource(Source):
         self._runs = even_slices(self.n_rows, self.n_partitions)
         parts = (rows[run] for run in self._runs) if self.n_partitions > 1 else [rows]
         self._indexes = [method.build(part, workers) for part in parts]
+
+    @property
+    def row_bytes(self) -> int:
+        return self._row_bytes
 
     def blocks(self, partition: int) -> Iterator[Block]:
         index = self._indexes[partition]
@@ -36,16 +40,9 @@ class ArraySource(Source):
         yield IndexedBlock(self._indexes[partition], self._runs[partition].start)
 
     def rows(self, start: int, stop: int) -> Rows:
-        """Return a run of the training rows."""
         parts = [
             index.rows(max(start, run.start) - run.start, min(stop, run.stop) - run.start)
             for index, run in zip(self._indexes, self._runs, strict=True)
             if run.start < stop and start < run.stop
         ]
-        if len(parts) == 1:
-            return parts[0]
-        if not self.is_sparse:
-            return np.concatenate(parts)
-        from scipy.sparse import vstack
-
-        return vstack(parts, "csr")
+        return join_rows(parts)

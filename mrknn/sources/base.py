@@ -35,6 +35,15 @@ class Block(NamedTuple):
         return IndexedBlock(method.build(self.rows, workers), self.ids)
 
 
+def join_rows(parts: list[Rows]) -> Rows:
+    """Return dense or sparse parts, one below another."""
+    if len(parts) == 1 or isinstance(parts[0], np.ndarray):
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    from scipy.sparse import vstack
+
+    return vstack(parts, "csr")
+
+
 class Source(ABC):
     """A training set, cut into numbered partitions of zero or more blocks each.
 
@@ -43,6 +52,7 @@ class Source(ABC):
     method : Method
         How the rows are searched.
     n_rows, n_features, n_partitions : int
+    is_sparse : bool
     portable : bool
         Whether the source pickles to a small description from which a cluster's task can load
         any partition. If not, a cluster backend must send the blocks themselves.
@@ -52,7 +62,21 @@ class Source(ABC):
     n_rows: int
     n_features: int
     n_partitions: int
-    portable = False
+    is_sparse = portable = False
+
+    @property
+    def row_bytes(self) -> int:
+        """The mean size of a row, in float64."""
+        return 8 * self.n_features
+
+    @property
+    def n_bytes(self) -> int:
+        """The size of all the rows."""
+        return self.n_rows * self.row_bytes
+
+    def rows(self, start: int, stop: int) -> Rows:
+        """Return a run of the training rows, for leave-one-out or saving."""
+        raise NotImplementedError("These training rows can only be read a partition at a time.")
 
     @abstractmethod
     def blocks(self, partition: int) -> Iterator[Block]:

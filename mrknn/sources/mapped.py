@@ -44,12 +44,9 @@ class MappedSource(Source):
     A file's times would not do: writing through another map need not change them.
     """
 
-    is_sparse = False
-
     def __init__(self, rows: Rows, method: Method, n_partitions: int, workers: Workers) -> None:
         self.method = method
         self.n_rows, self.n_features = rows.shape
-        self.row_bytes = 8 * self.n_features
         whole = _whole_map(rows)
         self._rows, self._mapping, self._file_size = np.asarray(rows), whole.base, whole.base.size()
         self._place = whole.filename, whole.offset + rows.ctypes.data - whole.ctypes.data
@@ -112,7 +109,6 @@ class MappedSource(Source):
         yield Block(self._rows[run], run.start).indexed(self.method, workers)
 
     def rows(self, start: int, stop: int) -> Rows:
-        """Return a view of a run of the training rows."""
         with Workers() as alone:
             self._verify(start, stop, alone)
         return self._rows[start:stop]

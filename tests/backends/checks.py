@@ -37,7 +37,7 @@ def assert_exact(model, rows, queries, metric="euclidean"):
 def search(source, backend, queries, k):
     """Return the distances and ids that the engine finds, in a single batch."""
     [batch] = Engine(source, backend, n_jobs=2).search(queries.__getitem__, len(queries), k)
-    return batch.distances, batch.ids
+    return batch.lists
 
 
 def with_faulty_metric(backend, metric, **metric_params):

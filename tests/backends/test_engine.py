@@ -19,10 +19,12 @@ def test_batches_change_nothing(batch_bytes, n_batches):
     backend = ThreadingBackend()
     backend.batch_bytes = batch_bytes
     engine = Engine(ListSource([[ROWS[:99]], [ROWS[99:]]]), backend)
-    runs, *lists = zip(*engine.search(QUERIES.__getitem__, len(QUERIES), 5), strict=True)
+    runs, lists = zip(*engine.search(QUERIES.__getitem__, len(QUERIES), 5), strict=True)
     assert len(runs) == n_batches
     assert np.array_equal(np.concatenate([QUERIES[run] for run in runs]), QUERIES)
-    assert_same_bits(map(np.concatenate, lists), reference.neighbors(ROWS, QUERIES, 5))
+    assert_same_bits(
+        map(np.concatenate, zip(*lists, strict=True)), reference.neighbors(ROWS, QUERIES, 5)
+    )
 
 
 def test_a_backend_that_skips_a_partition_gives_no_answer():

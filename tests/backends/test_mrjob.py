@@ -72,7 +72,7 @@ def test_the_combiner_merges_what_several_mappers_emitted():
     )
     once = combine(b"".join(line(b"0", job.map(partition)) for partition in range(3)))
     key, value = RecordProtocol().read(once)
-    assert (key, job.check(decode(value)).ids.tolist()) == (b"0", [[2]])
+    assert (key, job.check(decode(value)).lists.ids.tolist()) == (b"0", [[2]])
     assert combine(once) == once
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from mrknn import MRKNNClassifier, MRKNNClassifierCV, MRKNNRegressor, MRKNNTransformer
-from mrknn.estimators.base import FORMAT
+from mrknn.estimators.pickling import FORMAT
 from tests.estimators import saved_models
 
 SAVED = Path(__file__).parent / "saved"
@@ -38,14 +38,14 @@ def assert_same_answers(models):
             assert_array_equal(model.predict_all_k(QUERIES), expected.predict_all_k(QUERIES))
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_every_format_still_opens(number):
-    assert_same_answers(pickle.loads((SAVED / f"format_{number}.pickle").read_bytes()))
+@pytest.mark.parametrize("path", sorted(SAVED.glob("format_*")), ids=lambda path: path.stem)
+def test_every_format_still_opens(path):
+    assert_same_answers(pickle.loads(path.read_bytes()))
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_every_kind_of_saved_model_gives_its_old_answers(number):
-    saved = pickle.loads((SAVED / f"kinds_{number}.pickle").read_bytes())
+@pytest.mark.parametrize("path", sorted(SAVED.glob("kinds_*")), ids=lambda path: path.stem)
+def test_every_kind_of_saved_model_gives_its_old_answers(path):
+    saved = pickle.loads(path.read_bytes())
     assert saved.keys() >= saved_models.fitted_models().keys()
     for name, (model, expected) in saved.items():
         assert saved_models.answers(name, model) == expected, name

@@ -25,12 +25,12 @@ def mapped(job):
 def test_partitions_may_be_empty_or_smaller_than_k():
     job = job_of([5], [], [1, 4, 2, 3], k=3)
     for records in permutations(mapped(job)):
-        assert job.check(reduce(merge, records)).ids.tolist() == [[1, 3, 4]]
+        assert job.check(reduce(merge, records)).lists.ids.tolist() == [[1, 3, 4]]
 
 
 def test_the_nearest_is_kept_whichever_arrives_first():
     far, near = mapped(job_of([9], [1]))
-    assert merge(far, near).ids.tolist() == merge(near, far).ids.tolist() == [[1]]
+    assert merge(far, near).lists.ids.tolist() == merge(near, far).lists.ids.tolist() == [[1]]
 
 
 @pytest.mark.parametrize("k", [1, 7, 200])
@@ -44,14 +44,14 @@ def test_any_order_and_grouping_gives_the_reference(seed, k):
     while len(records) > 1:
         left, right = (records.pop(rng.integers(len(records))) for _ in range(2))
         records.append(merge(left, right))
-    assert_same_bits(job.check(records[0])[:2], reference.neighbors(rows, queries, k))
+    assert_same_bits(job.check(records[0]).lists, reference.neighbors(rows, queries, k))
 
 
 def test_query_blocks_stack_in_order():
     rows, _, queries = tied_data()
     job = Job(ListSource([[rows[:10], rows[10:]]]), queries, 5)
     found = stack([job.map(0, slice(0, 7)), job.map(0, slice(7, None))])
-    assert_same_bits(job.check(found)[:2], reference.neighbors(rows, queries, 5))
+    assert_same_bits(job.check(found).lists, reference.neighbors(rows, queries, 5))
 
 
 def test_a_partition_cannot_be_counted_twice():

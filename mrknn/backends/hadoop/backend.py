@@ -16,7 +16,6 @@ from mrjob.conf import combine_lists
 from mrjob.parse import is_uri
 
 from mrknn import __version__
-from mrknn.backends.failures import Failure
 from mrknn.backends.hadoop.jobs import ApplyJob, Search, SearchJob, TaskJob
 from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, line
 from mrknn.backends.hadoop.runner import SPLIT_BYTES, Runner
@@ -24,7 +23,8 @@ from mrknn.backends.staging import StagingBackend, private_folder
 from mrknn.errors import BackendError
 from mrknn.jit.workers import count_workers
 from mrknn.mapreduce import Job, Neighbors
-from mrknn.mapreduce.shuffle import Shuffle, cut_pieces, source_bytes
+from mrknn.mapreduce.failures import Failure, without_failures
+from mrknn.mapreduce.plan import Plan, cut_pieces
 from mrknn.sources import Source
 
 # mrjob warns of things that are normal here, such as having no mrjob.conf.
@@ -136,15 +136,15 @@ class MRJobBackend(StagingBackend):
         source = job.source
         with self._staging(source, partial(self._write_input, self._pieces(source))) as staged:
             n_reducers = int((self.jobconf or {}).get(REDUCERS, 0))
-            shuffle = Shuffle.plan(job, staged.n_mappers, n_reducers)
+            plan = Plan.of(job, staged.n_mappers, n_reducers)
             search = Search(source.method, job.k, staged.n_records, source.n_rows, self.block_bytes)
-            files: dict[str, Any] = {"search": search, "queries": shuffle.query_blocks}
+            files: dict[str, Any] = {"search": search, "queries": plan.query_blocks}
             if source.portable:
                 files["source"] = source
             options = self._job_options(job.n_jobs)
-            options["jobconf"][REDUCERS] = shuffle.n_reducers
+            options["jobconf"][REDUCERS] = plan.n_reducers
             reduced = self._run_job(SearchJob, staged, files, options | {"progress": job.progress})
-            return shuffle.assemble(reduced, source)
+            return plan.assemble(reduced, source)
 
     def apply(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         if not (files := [[item] for item in items]):
@@ -158,7 +158,7 @@ class MRJobBackend(StagingBackend):
 
     def _pieces(self, source: Source) -> Iterable[Iterable[object]]:
         """Yield the records of each partition's file. A portable one needs only its number."""
-        size = min(max(self.piece_bytes, source_bytes(source) // MANY_PIECES), LARGEST_PIECE_BYTES)
+        size = min(max(self.piece_bytes, source.n_bytes // MANY_PIECES), LARGEST_PIECE_BYTES)
         for partition in range(source.n_partitions):
             yield [None] if source.portable else cut_pieces(source, partition, size)
 
@@ -228,14 +228,7 @@ class MRJobBackend(StagingBackend):
 
 def _read_output(lines: Iterable[bytes]) -> list[tuple[int, Any]]:
     """Return a job's records in order of their keys, or raise the first error that a task met."""
-    records, failures = [], []
-    for key, value in map(RecordProtocol().read, lines):
-        if key == FAILURE:
-            failures.append(Failure(*decode(value)))
-        else:
-            records.append((int(key), decode(value)))
-    records.sort(key=lambda record: record[0])
-    failures += [value for _, value in records if isinstance(value, Failure)]
-    if failures:
-        raise failures[0].error()
-    return records
+    return without_failures(
+        (-1, Failure(*decode(value))) if key == FAILURE else (int(key), decode(value))
+        for key, value in map(RecordProtocol().read, lines)
+    )

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mrjob.compat import jobconf_from_env
 from mrjob.job import MRJob
 
-from mrknn.backends.failures import PASSING_ERRORS, Failure
 from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, encode, line
+from mrknn.errors import CoverageError
+from mrknn.mapreduce.failures import Failure, should_retry
 
 if TYPE_CHECKING:
     from mrknn.mapreduce import Neighbors
@@ -43,7 +44,7 @@ class TaskJob(MRJob):
         step = "map" if jobconf_from_env("mapreduce.task.ismap") == "true" else "reduce"
         attempt = int(jobconf_from_env("mapreduce.task.attempt.id", "0").rpartition("_")[2])
         allowed = int(jobconf_from_env(f"mapreduce.{step}.maxattempts", 1))
-        return isinstance(error, PASSING_ERRORS) and attempt + 1 < allowed
+        return should_retry(error, attempt, allowed)
 
     def _beat(self, done: threading.Event) -> None:
         while not done.wait(HEARTBEAT_SECONDS):
@@ -108,7 +109,8 @@ class SearchJob(TaskJob):
 
     def _search(self, numbers: list[int], load: Callable[["Workers"], Iterable[Any]]) -> None:
         """Search the indexed blocks that some pieces make."""
-        from mrknn.mapreduce import map_partition, merge
+        from mrknn.mapreduce import merge
+        from mrknn.mapreduce.job import map_partition
         from mrknn.search import Workers
 
         with Workers(int(jobconf_from_env("mapreduce.map.cpu.vcores", 1))) as workers:
@@ -118,7 +120,7 @@ class SearchJob(TaskJob):
         self.found = list(map(merge, self.found, found)) if self.found else found
 
     def _search_held(self) -> None:
-        from mrknn.mapreduce.shuffle import join_pieces
+        from mrknn.mapreduce.plan import join_pieces
 
         self.pieces.sort(key=lambda pair: pair[0])
         numbers = [number for number, _ in self.pieces]
@@ -155,7 +157,7 @@ class SearchJob(TaskJob):
             yield key, encode(self._merged(chain(head, values)))
 
     def reducer(self, key: bytes, values: Iterator[bytes]) -> Records:
-        from mrknn.mapreduce.neighbors import CoverageError, check_coverage
+        from mrknn.mapreduce.neighbors import check_coverage
 
         if key == FAILURE:
             yield from ((key, value) for value in values)

@@ -14,7 +14,8 @@ from mrknn import __version__
 from mrknn.backends.spark import tasks
 from mrknn.backends.spark.session import collect, count_attempts, find_context, is_stopped
 from mrknn.mapreduce import Job, Neighbors
-from mrknn.mapreduce.shuffle import Shuffle, cut_pieces, source_bytes
+from mrknn.mapreduce.failures import without_failures
+from mrknn.mapreduce.plan import Plan, cut_pieces
 from mrknn.sources import Source
 
 __all__ = ["apply", "cache_source", "find_context", "search"]
@@ -31,13 +32,6 @@ def _then(rdd: RDD[Any], step: Callable[..., tasks.Pairs], *arguments: Any) -> R
 def _numbered(context: SparkContext, items: list[Any]) -> RDD[Any]:
     """Return an RDD with one (number, item) in each partition."""
     return context.parallelize(list(enumerate(items)), len(items))
-
-
-def _answers(pairs: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
-    for key, value in pairs:
-        if key == tasks.FAILED:
-            raise value.error()
-    return pairs
 
 
 def _release(context: SparkContext, releases: list[Callable[[], object]]) -> None:
@@ -75,7 +69,7 @@ def cache_source(
     else:
         # A broadcast of its own lets a piece go only where it is needed, again if an executor is
         # lost, and lets the driver's JVM keep it on disk. `parallelize` would put it in every task.
-        share = ceil(source_bytes(source) / context.defaultParallelism)
+        share = ceil(source.n_bytes / context.defaultParallelism)
         piece_bytes = min(piece_bytes, max(share, SMALLEST_PIECE_BYTES))
         seed = _numbered(context, [None])
         indexes = context.union(
@@ -88,7 +82,7 @@ def cache_source(
     releases.append(indexes.unpersist)
     indexes.setName("mrknn training set").persist(StorageLevel.MEMORY_AND_DISK)
     # This is a job of its own, since Spark 4.3 cannot kill a task that caches and then searches.
-    _answers(collect(indexes.filter(lambda pair: pair[0] == tasks.FAILED)))
+    without_failures(collect(indexes.filter(lambda pair: pair[0] == tasks.FAILED)))
     for broadcast in sent:
         broadcast.unpersist()
     return indexes
@@ -97,20 +91,18 @@ def cache_source(
 def search(indexes: RDD[Any], job: Job) -> Neighbors:
     """Run a job on its source's cached indexes."""
     n_pieces = indexes.getNumPartitions()
-    shuffle = Shuffle.plan(job, n_pieces)
-    queries = indexes.context.broadcast(shuffle.query_blocks)
+    plan = Plan.of(job, n_pieces)
+    queries = indexes.context.broadcast(plan.query_blocks)
     releases: list[Callable[[], object]] = [queries.destroy]
     try:
         # The keys are block numbers, so they are their own hashes.
-        mapped = _then(indexes, tasks.search, queries, job.k).partitionBy(shuffle.n_reducers, abs)
+        mapped = _then(indexes, tasks.search, queries, job.k).partitionBy(plan.n_reducers, abs)
         releases.append(mapped.cleanShuffleDependencies)
         reduced = _then(mapped, tasks.reduce_blocks, n_pieces, job.source.n_rows)
         pairs = collect(reduced, job.progress)
     finally:
         _release(indexes.context, releases)
-    # A failed map task also leaves the reducers short of rows, so its own error goes first.
-    pairs.sort(key=lambda pair: pair[0] == tasks.FAILED and "CoverageError" in pair[1].message)
-    return shuffle.assemble(_answers(pairs), job.source)
+    return plan.assemble(without_failures(pairs), job.source)
 
 
 def apply(context: SparkContext, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
@@ -118,4 +110,4 @@ def apply(context: SparkContext, function: Callable[[Any], Any], items: list[Any
     if not items:
         return []
     pairs = collect(_then(_numbered(context, items), tasks.call, function))
-    return [result for _, result in _answers(pairs)]
+    return [result for _, result in without_failures(pairs)]

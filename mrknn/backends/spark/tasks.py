@@ -8,10 +8,11 @@ from typing import Any
 from pyspark import Broadcast, TaskContext
 
 import mrknn
-from mrknn.backends.failures import PASSING_ERRORS, Failure
 from mrknn.errors import BackendError
-from mrknn.mapreduce import map_partition, merge
+from mrknn.mapreduce.failures import Failure, should_retry
+from mrknn.mapreduce.job import map_partition
 from mrknn.mapreduce.neighbors import check_coverage
+from mrknn.mapreduce.plan import merge_by_block
 from mrknn.search import Method, Workers
 
 # The key under which a failure passes through the shuffle.
@@ -48,7 +49,7 @@ class Guard:
                 )
             yield from self.step(number, sound(), *self.arguments)
         except Exception as error:
-            if isinstance(error, PASSING_ERRORS) and _task().attemptNumber() + 1 < self.n_attempts:
+            if should_retry(error, _task().attemptNumber(), self.n_attempts):
                 raise
             failures.append((FAILED, Failure.of(error)))
         yield from failures
@@ -88,10 +89,7 @@ def search(number: int, pairs: Pairs, query_blocks: Broadcast[Any], k: int) -> P
 
 def reduce_blocks(_: int, pairs: Pairs, n_pieces: int, n_rows: int) -> Pairs:
     """Reduce: merge each query block's records as they arrive, and prove that none is missing."""
-    found: dict[int, Any] = {}
-    for block, record in pairs:
-        found[block] = merge(found[block], record) if block in found else record
-    for block, record in found.items():
+    for block, record in merge_by_block(pairs).items():
         yield block, check_coverage(record, n_pieces, n_rows)
 
 

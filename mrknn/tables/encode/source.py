@@ -1,6 +1,6 @@
 """Training files that are read each time they are searched, a block at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -27,14 +27,7 @@ class TableSource(Source):
 
     A row's id is `row * n_classes + class`. Ids rise in file order, so they break ties as row
     numbers do, and each neighbour brings its label with it.
-
-    Attributes
-    ----------
-    on_rows : callable or None
-        Called with the number of rows in each block once it has been searched.
     """
-
-    on_rows: Callable[[int], object] | None = None
 
     def __init__(
         self,
@@ -65,7 +58,5 @@ class TableSource(Source):
             start += len(codes)
             yield Block(self._encoder.encode(chunks), ids)
             chunks.clear()
-            if self.on_rows:
-                self.on_rows(len(codes))
         if start != end:
             raise changed

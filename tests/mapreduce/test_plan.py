@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mrknn.mapreduce import CoverageError, Job
-from mrknn.mapreduce.shuffle import MOST_REDUCERS, RECORD_BYTES, Shuffle, cut_pieces, join_pieces
+from mrknn.mapreduce.plan import MOST_REDUCERS, RECORD_BYTES, Plan, cut_pieces, join_pieces
 from tests.backends.checks import assert_same_bits, tied_data
 from tests.backends.tasks import ListSource
 
@@ -33,21 +33,20 @@ def test_pieces_keep_their_rows_and_ids(spacing, piece_bytes, n_pieces):
 )
 def test_reducers_get_equal_shares_of_small_records(n_queries, n_mappers, asked, n_reducers):
     job = Job(ListSource([[ROWS[:, :1]]]), np.zeros((n_queries, 1)), 10)
-    shuffle = Shuffle.plan(job, n_mappers, asked)
-    assert shuffle.n_reducers == n_reducers
-    assert len(shuffle.query_blocks) % n_reducers == 0
-    assert sum(map(len, shuffle.query_blocks)) == n_queries
-    assert max(map(len, shuffle.query_blocks)) * 10 * 16 <= RECORD_BYTES
+    plan = Plan.of(job, n_mappers, asked)
+    assert plan.n_reducers == n_reducers
+    assert len(plan.query_blocks) % n_reducers == 0
+    assert sum(map(len, plan.query_blocks)) == n_queries
+    assert max(map(len, plan.query_blocks)) * 10 * 16 <= RECORD_BYTES
 
 
 def test_each_query_block_must_come_back_once():
     job = Job(ListSource([[ROWS]]), QUERIES, 3)
-    shuffle = Shuffle.plan(job, 1, 2)
+    plan = Plan.of(job, 1, 2)
     first, second = (
-        (number, Job(job.source, block, 3).map(0))
-        for number, block in enumerate(shuffle.query_blocks)
+        (number, Job(job.source, block, 3).map(0)) for number, block in enumerate(plan.query_blocks)
     )
-    assert_same_bits(shuffle.assemble([second, first], job.source)[:2], job.map(0)[:2])
+    assert_same_bits(plan.assemble([second, first], job.source).lists, job.map(0).lists)
     for reduced in [], [first], [first, first], [first, second, second]:
         with pytest.raises(CoverageError, match="query blocks"):
-            shuffle.assemble(reduced, job.source)
+            plan.assemble(reduced, job.source)

@@ -7,12 +7,13 @@ succeed. So a task that fails for a lasting reason ends normally, and its output
 import pickle
 import socket
 import traceback
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cloudpickle
 
-from mrknn.errors import BackendError
+from mrknn.errors import BackendError, CoverageError
 
 # These may be the fault of one node or one moment, so the cluster should try again while it can.
 PASSING_ERRORS = (OSError, MemoryError)
@@ -24,6 +25,8 @@ class Failure(NamedTuple):
     message: str
     details: str = ""
     pickled: bytes = b""
+    # A failed map task also leaves the reducers short of rows.
+    may_be_an_effect: bool = False
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
@@ -34,7 +37,9 @@ class Failure(NamedTuple):
         pickled = b""
         with suppress(Exception):
             pickled = cloudpickle.dumps(error)
-        return cls(f"{type(error).__name__}: {error}", details, pickled)
+        return cls(
+            f"{type(error).__name__}: {error}", details, pickled, isinstance(error, CoverageError)
+        )
 
     def error(self) -> Exception:
         """Return the task's own exception, or a BackendError with its message."""
@@ -45,3 +50,16 @@ class Failure(NamedTuple):
         if self.details:
             error.add_note(self.details)
         return error
+
+
+def should_retry(error: Exception, attempt: int, n_attempts: int) -> bool:
+    """Return whether the cluster has an attempt left after this one, and it might go better."""
+    return isinstance(error, PASSING_ERRORS) and attempt + 1 < n_attempts
+
+
+def without_failures(pairs: Iterable[tuple[int, Any]]) -> list[tuple[int, Any]]:
+    """Return a job's output in order of its keys, or raise the error that explains the others."""
+    pairs = sorted(pairs, key=lambda pair: pair[0])
+    if failures := [value for _, value in pairs if isinstance(value, Failure)]:
+        raise min(failures, key=lambda failure: failure.may_be_an_effect).error()
+    return pairs

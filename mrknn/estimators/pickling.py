@@ -1,0 +1,70 @@
+"""What a pickled estimator holds. It names only public classes, and plain arrays.
+
+| Key | Value |
+|---|---|
+| `_format` | `FORMAT`. Raise it, and add to `MIGRATIONS`, when this table changes |
+| `attributes` | The parameters and the public fitted attributes, by name |
+| `rows` | An array, a CSR matrix's (data, indices, indptr, shape), or None before `fit` |
+| `labels` | A classifier's `classes`, `codes` and `class_weights`, each a list by output |
+| `values` | A regressor's targets |
+"""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from mrknn.prediction.model import Model
+from mrknn.prediction.targets import Labels, Values
+from mrknn.search import Rows
+
+FORMAT = 2
+State = dict[str, Any]
+
+
+def _from_format_1(old: State) -> State:
+    """Format 1 was the estimator's `vars`."""
+    rows, values = old.pop("_rows", None), old.pop("_targets", None)
+    labels = {name: old.pop(f"_{name}", None) for name in ("codes", "class_weights")}
+    labels["classes"] = old["classes_"] if old.get("outputs_2d_") else [old.get("classes_")]
+    return {"attributes": old, "rows": rows, "labels": labels["codes"] and labels, "values": values}
+
+
+MIGRATIONS = [_from_format_1]
+
+
+def pack(attributes: State, model: Model | None) -> State:
+    """Return an estimator's state."""
+    state: State = dict.fromkeys(["rows", "labels", "values"])
+    if model is not None:
+        rows, targets = model.source.rows(0, model.source.n_rows), model.targets
+        state["rows"] = rows
+        if issparse(rows):
+            state["rows"] = rows.data, rows.indices, rows.indptr, rows.shape
+        if isinstance(targets, Labels):
+            names = "classes", "codes", "class_weights"
+            state["labels"] = {name: getattr(targets, name) for name in names}
+        elif targets is not None:
+            state["values"] = targets.values
+    return state | {"_format": FORMAT, "attributes": attributes}
+
+
+def unpack(state: State) -> tuple[State, Rows | None, Labels | Values | None]:
+    """Return the attributes, rows and targets of a state in any format."""
+    state = dict(state)
+    if (saved := state.pop("_format")) > FORMAT:
+        raise ValueError(
+            f"This model was saved in format {saved} by a newer mrknn, and this one reads "
+            f"formats up to {FORMAT}. Upgrade mrknn to open it."
+        )
+    for migrate in MIGRATIONS[saved - 1 :]:
+        state = migrate(state)
+    rows = state.pop("rows")
+    if isinstance(rows[0] if isinstance(rows, tuple) else rows, np.memmap):
+        # joblib has mapped every array to a file that may be written again.
+        state = deepcopy(state)
+    if isinstance(rows, tuple):
+        rows = csr_array(rows[:3], shape=rows[3])
+    targets = None if state["values"] is None else Values(state["values"])
+    return state["attributes"], rows, Labels(**state["labels"]) if state["labels"] else targets
