@@ -38,6 +38,7 @@ class Model:
 
     source: Source
     targets: Any = None
+    encoder: Any = None
 
     @classmethod
     def fit(cls, rows: Rows, targets: Any, method: Method, runtime: Runtime) -> "Model":
