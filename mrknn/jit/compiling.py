@@ -45,5 +45,6 @@ def subroutine(function: Function) -> Function:
 
 
 def method(stub: Function) -> Function:
-    """Make `stub(owner, ...)` compile to the method of that name of `owner`, a named tuple."""
-    return link(stub, lambda owner, *_: getattr(owner.instance_class, stub.__name__), inline=True)
+    """Make `stub(owner, ...)` compile to the named tuple's method of that name, if it has one."""
+    name = stub.__name__
+    return link(stub, lambda owner, *_: getattr(owner.instance_class, name, stub), inline=True)

@@ -3,7 +3,7 @@
 The contract, which every index keeps:
 
 1. The distance that decides is computed in float64 from direct differences, feature by feature
-   from the first (`formulas`). Faster arithmetic may only *discard* a row, under a worst-case
+   from the first (`metrics`). Faster arithmetic may only *discard* a row, under a worst-case
    error bound, and only when the row is strictly too far.
 2. Neighbours are ordered by (distance as returned, row number), NaN last (`lists`).
 

@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, TypeAlias
 
-from mrknn.jit.arrays import all_frozen
+import numpy as np
+
+from mrknn.jit.arrays import all_frozen, frozen
 from mrknn.jit.workers import Workers
-from mrknn.search.topk.lists import Lists, merge_lists
+from mrknn.search.topk.lists import Lists
+from mrknn.search.topk.results import NO_BOUNDS, Results
+from mrknn.search.topk.select import select_listed
 
 # A 2-D NumPy array, or a SciPy CSR matrix.
 Rows: TypeAlias = Any
@@ -26,43 +29,50 @@ class Index(ABC):
     """
 
     n_rows: int
+    _rows: Rows
+
+    def search(self, queries: Rows, k: int, workers: Workers, bounds: Any = None) -> Lists:
+        """Return each checked query's `k` nearest rows, in order. Spare slots hold (NaN, NO_ROW).
+
+        `bounds` leaves out the rows that are farther from each query, unless it is NaN there.
+        """
+        bounds = NO_BOUNDS if bounds is None else np.broadcast_to(bounds, queries.shape[:1])
+        results = Results(Lists.allocate(queries.shape[0], k), frozen(np.asarray(bounds, float)))
+        self.fill(queries, results, workers)
+        return results.lists
 
     @abstractmethod
-    def search(self, queries: Rows, k: int, workers: Workers) -> Lists:
-        """Return each checked query's `k` nearest rows, in order, for `1 <= k <= n_rows`."""
+    def fill(self, queries: Rows, results: Results, workers: Workers) -> None:
+        """Collect, once each, all the rows that are not strictly too far from each query."""
 
-    @abstractmethod
     def rows(self, start: int, stop: int) -> Rows:
         """Return a run of the rows that the index was built from."""
+        return self._rows[start:stop]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: all_frozen(value) for name, value in state.items()})
 
 
 def search_exhaustively(
-    search: Callable[[slice, slice, Lists], None],
-    shape: tuple[int, int, int],
+    search: Callable[[slice, slice, Results], None],
+    n_rows: int,
+    results: Results,
     pair_ns: float,
     workers: Workers,
-    most_queries: int = 2**62,
-) -> Lists:
-    """Run `search(queries, rows, lists)` over tasks that cover every (query, row) pair once.
+    most_queries: int,
+) -> None:
+    """Run `search(queries, span, results)` over tasks that cover every (query, row) pair once."""
+    n_queries, k = results.lists.ids.shape
+    spans = workers.split(n_rows, n_queries * pair_ns)
+    if len(spans) > 1 and n_queries < FEW_QUERIES * workers.count:
 
-    `shape` is (n_queries, n_rows, k). Each call must fill in its queries' own `lists`.
-    """
-    n_queries, n_rows, k = shape
-    runs = workers.split(n_rows, n_queries * pair_ns)
-    if len(runs) > 1 and n_queries < FEW_QUERIES * workers.count:
+        def search_span(span: slice) -> Lists:
+            part = results._replace(lists=Lists.allocate(n_queries, k))
+            search(slice(0, n_queries), span, part)
+            return part.lists
 
-        def search_run(run: slice) -> Lists:
-            lists = Lists.allocate(n_queries, k)
-            search(slice(0, n_queries), run, lists)
-            return lists
-
-        parts = workers.map(search_run, runs, report=True)
-        return reduce(lambda left, right: merge_lists(left, right, k), parts)
-    lists = Lists.allocate(n_queries, k)
-    fewest = min(BLOCK_QUERIES, n_queries // workers.count) if len(runs) > 1 else n_queries
+        parts = workers.map(search_span, spans, report=True)
+        return select_listed(Lists(*map(np.hstack, zip(*parts, strict=True))), results)
+    fewest = min(BLOCK_QUERIES, n_queries // workers.count) if len(spans) > 1 else n_queries
     blocks = workers.split(n_queries, n_rows * pair_ns, fewest=max(fewest, 1), most=most_queries)
-    workers.map(lambda block: search(block, slice(0, n_rows), lists), blocks, report=True)
-    return lists
+    workers.map(lambda block: search(block, slice(0, n_rows), results), blocks, report=True)

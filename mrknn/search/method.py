@@ -10,11 +10,11 @@ from mrknn.search.index import Index, Rows
 from mrknn.search.metrics.named import Metric
 from mrknn.search.rows.dense import check_values
 from mrknn.search.special.bits import BitIndex, suits_bits
-from mrknn.search.special.correlation import CorrelationIndex
-from mrknn.search.special.linear_map import LINEAR_METRICS, LinearMapIndex
+from mrknn.search.special.linear_map import LinearMapIndex
 from mrknn.search.special.pairwise import PairwiseIndex
 from mrknn.search.special.precomputed import PrecomputedIndex, check_distances
-from mrknn.search.special.sparse import SPARSE_METRICS, SparseIndex
+from mrknn.search.special.prepared import PreparedIndex
+from mrknn.search.special.sparse import SparseIndex
 
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 
@@ -37,28 +37,17 @@ class Method:
     def build(self, rows: Rows, workers: Workers) -> Index:
         """Check one or more rows, and return an index that holds its own copy of them."""
         metric, is_dense = self.metric, isinstance(rows, np.ndarray)
-        if metric.name == "haversine" and rows.shape[1] != 2:
-            raise ValueError(
-                "Haversine distance only valid in 2 dimensions: latitude and longitude, in "
-                f"radians. X has {rows.shape[1]} features."
-            )
-        if is_dense and suits_bits(rows, metric):
-            self.check(rows, workers)
-            return BitIndex(rows, metric, workers)
-        if is_dense and metric.has_formula:
-            return build_dense(rows, metric, self.algorithm, workers)
-        if is_dense and metric.name == "correlation" and not metric.params:
-            return CorrelationIndex(rows, self.algorithm, workers)
+        metric.definition.check(rows, metric.params)
+        if is_dense and metric.formula is not None and not suits_bits(rows, metric):
+            build = PreparedIndex if metric.is_prepared else build_dense
+            return build(rows, metric, self.algorithm, workers)
         self.check(rows, workers)
         if metric.is_precomputed:
             return PrecomputedIndex(rows)
-        if is_dense and metric.name in LINEAR_METRICS:
+        if not is_dense and isinstance(metric.name, str):
+            return SparseIndex(rows, metric)
+        if metric.definition.ratio and not metric.params:
+            return BitIndex(rows, metric, workers)
+        if metric.definition.norm:
             return LinearMapIndex(rows, metric, self.algorithm, workers)
-        if is_dense or not isinstance(metric.name, str):
-            return PairwiseIndex(rows, metric)
-        if metric.name not in SPARSE_METRICS or not metric.has_formula:
-            raise ValueError(
-                f"Metric {metric.name!r} not valid for sparse input. Use one of {SPARSE_METRICS} "
-                "without weights, or a function, or make X dense."
-            )
-        return SparseIndex(rows, metric)
+        return PairwiseIndex(rows, metric)

@@ -12,11 +12,9 @@ from mrknn.search.dense.distinct import DistinctIndex
 from mrknn.search.dense.duplicates import has_many_copies
 from mrknn.search.dense.quantised.bounds import MOST_FEATURES
 from mrknn.search.dense.quantised.scan import LARGE_CELL_ROWS, SMALL_CELL_ROWS, QuantisedIndex
-from mrknn.search.dense.quantised.sphere import EMBEDDED_METRICS
 from mrknn.search.index import Index
 from mrknn.search.metrics.named import Metric
 
-TREE_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
 # Too few to be worth sampling. If they hold few values too, no index repays being entered.
 FEW_ROWS = 512
 FEW_VALUES = 4096
@@ -57,13 +55,13 @@ def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers)
     n_rows, n_features = rows.shape
     if n_rows <= FEW_ROWS and n_rows * n_features <= FEW_VALUES and algorithm == "auto":
         return BruteIndex(rows, metric, workers)
-    can_scan = metric.name in EMBEDDED_METRICS and n_features <= MOST_FEATURES
+    can_scan = metric.definition.embedding is not None and n_features <= MOST_FEATURES
     if can_scan:
         is_sampled = TREE_FEATURES < n_features <= MOST_SAMPLED_FEATURES
     else:
-        is_sampled = n_features > TREE_OVER_BRUTE[0] and metric.name in TREE_METRICS
+        is_sampled = n_features > TREE_OVER_BRUTE[0] and metric.prunes_boxes
     dimension = estimate_dimension(rows) if is_sampled and n_rows > FEW_ROWS else n_features
-    if metric.name in TREE_METRICS and (
+    if metric.prunes_boxes and (
         _suits_tree(rows, dimension, can_scan) if algorithm == "auto" else algorithm != "brute"
     ):
         return TreeIndex(rows, metric, workers)

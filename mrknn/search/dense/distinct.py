@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mrknn.jit.arrays import frozen
 from mrknn.jit.compiling import inlined, kernel
 from mrknn.jit.simd import prefetch
 from mrknn.jit.workers import Workers
 from mrknn.search.dense.duplicates import END, Chains, find_copies, number_chains
 from mrknn.search.index import Index
 from mrknn.search.rows.dense import as_queries, float_rows
-from mrknn.search.topk.lists import Lists, precedes
+from mrknn.search.topk.lists import NO_ROW, Lists, precedes
+from mrknn.search.topk.results import Results
 
 # Too few to be worth checking for repeats.
 FEW_QUERIES = 32
@@ -72,13 +74,14 @@ def _unfold(found: Lists, chains: Chains, lists: Lists, fronts: NDArray[np.uint6
         for member in range(size):
             fronts[member], heads = 0, found.ids[first + member]
             for at in range(len(heads)):
-                heads[at] = chains.firsts[np.uint64(heads[at])]
+                if heads[at] != NO_ROW:
+                    heads[at] = chains.firsts[np.uint64(heads[at])]
         for slot in range(lists.ids.shape[1]):
             for member in range(size):
                 query, front = np.uint64(first + member), fronts[member]
                 lists.distances[query, slot] = found.distances[query, front]
                 row = lists.ids[query, slot] = found.ids[query, front]
-                copy = chains.following[np.uint64(row)]
+                copy = END if row == NO_ROW else chains.following[np.uint64(row)]
                 prefetch(chains.following, copy)
                 if copy == END:
                     fronts[member] = front + np.uint64(1)
@@ -95,31 +98,30 @@ class DistinctIndex(Index):
         self._chains = find_copies(rows, workers)
         self.inner = build(_Subset(rows, self._chains.firsts))
 
-    def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
+    def fill(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
         if len(queries) < FEW_QUERIES:
-            return self._search_each(queries, k, workers)
-        queries = as_queries(queries)
-        repeats = find_copies(queries, workers)
-        found = self._search_each(queries.take(repeats.firsts, axis=0), k, workers)
-        numbers, lists = number_chains(repeats), Lists.allocate(len(queries), k)
+            return self._fill_each(queries, results, workers)
+        queries, k = as_queries(queries), results.lists.ids.shape[1]
+        asked = frozen(np.c_[queries, results.bounds]) if len(results.bounds) else queries
+        repeats = find_copies(asked, workers)
+        found, numbers = results.blank(repeats.firsts), number_chains(repeats)
+        self._fill_each(queries.take(repeats.firsts, axis=0), found, workers)
 
         def repeat(block: slice) -> None:
-            for source, target in zip(found, lists.of(block), strict=True):
+            for source, target in zip(found.lists, results.lists.of(block), strict=True):
                 source.take(numbers[block], axis=0, out=target, mode="clip")
 
         workers.map(repeat, workers.split(len(queries), k * REPEAT_NS))
-        return lists
 
-    def _search_each(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
-        found = self.inner.search(queries, min(k, self.inner.n_rows), workers)
-        lists = Lists.allocate(len(queries), k)
+    def _fill_each(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
+        lists, found = results.lists, Lists.allocate(*results.lists.ids.shape)
+        self.inner.fill(queries, results._replace(lists=found), workers)
 
         def unfold(block: slice) -> None:
             fronts = np.empty(BATCH_QUERIES, np.uint64)
             _unfold(found.of(block), self._chains, lists.of(block), fronts)
 
-        workers.map(unfold, workers.split(len(queries), k * UNFOLD_NS))
-        return lists
+        workers.map(unfold, workers.split(len(queries), lists.ids.shape[1] * UNFOLD_NS))
 
     @cached_property
     def _numbers(self) -> NDArray[np.int32]:

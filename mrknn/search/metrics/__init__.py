@@ -1,1 +1,1 @@
-"""What a distance is. Start at `named`; `formulas` has the arithmetic that decides a result."""
+"""What a distance is. Start at `definitions`, which has every metric; `named` looks them up."""

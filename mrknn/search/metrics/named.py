@@ -8,43 +8,11 @@ from typing import Any
 import numpy as np
 
 from mrknn.jit.workers import Workers
-from mrknn.search.metrics import formulas
-from mrknn.search.metrics.powers import LARGEST_ROUGH_POWER, RoughMinkowski
+from mrknn.search.metrics.definitions import ALIASES, DEFINITIONS, Definition
 from mrknn.search.rows.dense import check_values
 
-ALIASES = {
-    "l2": "euclidean",
-    "l1": "manhattan",
-    "cityblock": "manhattan",
-    "infinity": "chebyshev",
-    "p": "minkowski",
-    "sokalmichener": "rogerstanimoto",
-}
 MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-FORMULAS = {
-    "euclidean": formulas.Euclidean,
-    "manhattan": formulas.Manhattan,
-    "chebyshev": formulas.Chebyshev,
-    "minkowski": formulas.Minkowski,
-    "hamming": formulas.Hamming,
-    "cosine": formulas.Cosine,
-    "haversine": formulas.Haversine,
-    "nan_euclidean": formulas.NanEuclidean,
-}
-BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
-# Every named metric, with the parameters that it takes.
-PARAMETERS = {
-    **dict.fromkeys(("euclidean", "manhattan", "chebyshev", "cosine", "sqeuclidean"), ("w",)),
-    **dict.fromkeys(("braycurtis", "canberra", "correlation", "hamming", *BOOLEAN_METRICS), ("w",)),
-    "minkowski": ("w",),
-    "haversine": (),
-    "nan_euclidean": ("missing_values", "squared", "copy"),
-    "seuclidean": ("V",),
-    "mahalanobis": ("V", "VI"),
-    "precomputed": (),
-    "pyfunc": ("func",),
-}
-METRIC_NAMES = sorted([*PARAMETERS, *ALIASES])
+METRIC_NAMES = sorted([*DEFINITIONS, *ALIASES])
 
 
 def _variances(name: str, params: dict[str, Any], rows: Any) -> dict[str, Any]:
@@ -108,7 +76,7 @@ class Metric:
             raise ValueError("The pyfunc metric needs metric_params={'func': ...}.")
         name, p = ALIASES.get(name, name), params.pop("p", p)
         params = {key: value for key, value in params.items() if value is not None}
-        if unknown := sorted(params.keys() - PARAMETERS[name]):
+        if unknown := sorted(params.keys() - DEFINITIONS[name].parameters):
             raise ValueError(f"The {name} metric has no parameter {unknown[0]!r}.")
         if name in ("seuclidean", "mahalanobis"):
             return cls(name, _variances(name, params, rows))
@@ -121,27 +89,38 @@ class Metric:
         return cls(name, {"p": float(p), **params})
 
     @property
-    def has_formula(self) -> bool:
-        """Whether kernels can compute this metric."""
-        is_known = isinstance(self.name, str) and self.name in FORMULAS
-        return is_known and self.params.keys() <= {"p"}
+    def definition(self) -> Definition:
+        """What is known of the metric: nothing, if it is the user's own."""
+        return DEFINITIONS[self.name] if isinstance(self.name, str) else Definition()
 
     @property
     def formula(self) -> Any:
-        """The form in which kernels take this metric."""
-        return FORMULAS[self.name](**self.params)
+        """The form in which kernels take this metric, or None if they cannot compute it."""
+        if (formula := self.definition.formula) is None or "w" in self.params:
+            return None
+        fields = getattr(formula, "_fields", ())
+        return formula(**{key: value for key, value in self.params.items() if key in fields})
 
     @property
-    def filter_formula(self) -> Any:
-        """What filters vectors of rows: `formula`, unless that calls `pow` for every value."""
-        p = self.params.get("p", 1.0)
-        is_slow = p != int(p) or p > formulas.LARGEST_WHOLE_POWER
-        return RoughMinkowski(p) if is_slow and p <= LARGEST_ROUGH_POWER else self.formula
+    def is_prepared(self) -> bool:
+        """Whether rows must be changed before the formula sees them. NaN needs no marking."""
+        is_marked = self.allows_nan and np.isnan(self.params.get("missing_values", np.nan))
+        return self.definition.prepare is not None and not is_marked
+
+    @property
+    def prunes_boxes(self) -> bool:
+        """Whether no row in a box is nearer than the box's nearest point."""
+        return self.definition.prunes_boxes and self.formula is not None
+
+    @property
+    def reads_flags(self) -> bool:
+        """Whether any value but zero stands for true."""
+        return self.definition.ratio is not None and self.definition.formula is None
 
     @property
     def allows_nan(self) -> bool:
         """Whether NaN stands for a missing value."""
-        return bool(self.name == "nan_euclidean")
+        return self.definition.allows_nan
 
     @property
     def is_precomputed(self) -> bool:

@@ -51,5 +51,5 @@ class RoughMinkowski(NamedTuple):
 
     p: float
 
-    def accumulate(self, total: Any, difference: Any) -> Any:
-        return total + rough_power(abs(difference), self.p)
+    def accumulate(self, total: Any, value: Any, coordinate: float, feature: int) -> Any:
+        return total + rough_power(abs(value - coordinate), self.p)

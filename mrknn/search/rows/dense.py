@@ -105,9 +105,9 @@ def float_rows(rows: NDArray[Any], workers: Workers) -> NDArray[np.floating]:
     return _narrowest_copy(rows, workers)[0]
 
 
-def own_rows(rows: NDArray[Any], workers: Workers) -> NDArray[np.floating]:
+def own_rows(rows: NDArray[Any], workers: Workers, allow_nan: bool = False) -> NDArray[np.floating]:
     """Return a checked, frozen copy of rows: in float32 if that loses nothing, else float64."""
     copy, in_range = _narrowest_copy(rows, workers)
     if not in_range:
-        check_values(rows, workers)
+        check_values(rows, workers, allow_nan=allow_nan)
     return copy

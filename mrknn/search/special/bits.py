@@ -14,8 +14,10 @@ from mrknn.jit.compiling import inlined, kernel
 from mrknn.jit.simd import LANES, broadcast, convert, lane_bits, load, not_above, select, store
 from mrknn.jit.workers import Workers
 from mrknn.search.index import Index, search_exhaustively
-from mrknn.search.metrics.named import BOOLEAN_METRICS, Metric
-from mrknn.search.topk.lists import Lists, clear, finish
+from mrknn.search.metrics.definitions import Ratio
+from mrknn.search.metrics.named import Metric
+from mrknn.search.topk.lists import clear, finish
+from mrknn.search.topk.results import Results
 from mrknn.search.topk.select import offer_each
 
 WORD_BITS = 32
@@ -30,29 +32,6 @@ MOST_PACKED_FLAGS = 2**20
 PAIR_NS = 0.4
 WORD_NS = 0.03
 SAMPLE_ROWS = 16
-
-
-class _Ratio(NamedTuple):
-    """A distance, as weights on the numbers of flags that both rows have, that differ, and in all.
-
-    Yule's is the exception: its terms are products of counts.
-    """
-
-    above: tuple[int, int, int] = (0, 0, 0)
-    below: tuple[int, int, int] = (0, 0, 0)
-    zero_by_zero: float = 0.0
-    is_yule: bool = False
-
-
-_RATIOS = {
-    "dice": _Ratio((0, 1, 0), (2, 1, 0), np.nan),
-    "hamming": _Ratio((0, 1, 0), (0, 0, 1)),
-    "jaccard": _Ratio((0, 1, 0), (1, 1, 0)),
-    "rogerstanimoto": _Ratio((0, 2, 0), (0, 1, 1)),
-    "russellrao": _Ratio((-1, 0, 1), (0, 0, 1)),
-    "sokalsneath": _Ratio((0, 2, 0), (1, 2, 0), np.nan),
-    "yule": _Ratio(is_yule=True),
-}
 
 
 class _Flags(NamedTuple):
@@ -73,11 +52,9 @@ class _QueryFlags(NamedTuple):
 
 
 def suits_bits(rows: NDArray[Any], metric: Metric) -> bool:
-    """Whether a metric sees dense rows as flags."""
-    if metric.params:
+    """Whether dense rows are flags, and the metric has a form for those."""
+    if metric.definition.ratio is None:
         return False
-    if metric.name != "hamming":
-        return metric.name in BOOLEAN_METRICS
     return all(np.array_equal(part, part != 0) for part in (rows[:SAMPLE_ROWS], rows))
 
 
@@ -93,7 +70,7 @@ def _count(words: NDArray[np.int32]) -> NDArray[np.int32]:
 
 
 @inlined
-def _divide(ratio: _Ratio, different: Any, sizes: Any, query_size: int, n_features: int) -> Any:
+def _divide(ratio: Ratio, different: Any, sizes: Any, query_size: int, n_features: int) -> Any:
     both = (sizes + query_size - different) * 0.5
     if ratio.is_yule:
         crossed = (sizes - both) * (query_size - both)
@@ -107,16 +84,16 @@ def _divide(ratio: _Ratio, different: Any, sizes: Any, query_size: int, n_featur
 @kernel
 def _search(
     flags: _Flags,
-    ratio: _Ratio,
+    ratio: Ratio,
     span: tuple[int, int],
     queries: _QueryFlags,
-    lists: Lists,
+    results: Results,
     distances: NDArray[np.float64],
     stop: NDArray[np.uint8],
 ) -> None:
     n_queries, n_words = queries.words.shape
     for query in range(n_queries):
-        clear(lists, query)
+        clear(results.lists, query)
     for start in range(span[0] - span[0] % LANES, span[1], len(distances)):
         begin, end = max(start, span[0]), min(start + len(distances), span[1])
         for query in range(0 if stop[0] else n_queries):
@@ -131,16 +108,16 @@ def _search(
                 sizes = convert(load(flags.sizes, first), np.float64)
                 found = _divide(ratio, different, sizes, queries.sizes[query], flags.n_features)
                 store(distances, first - start, found)
-            offer_each(lists, query, distances[begin - start : end - start], begin)
+            offer_each(results, query, distances[begin - start : end - start], begin)
     for query in range(n_queries):
-        finish(lists, query)
+        finish(results.lists, query)
 
 
 class BitIndex(Index):
     """Checked rows in their own order, as flags. Only the flags are kept."""
 
     def __init__(self, rows: NDArray[Any], metric: Metric, workers: Workers) -> None:
-        (self.n_rows, n_features), self._name = rows.shape, metric.name
+        (self.n_rows, n_features), self._metric = rows.shape, metric
         n_blocks, n_words = -(-self.n_rows // BLOCK_ROWS), -(-n_features // WORD_BITS)
         words = np.zeros((n_blocks * BLOCK_ROWS, n_words), np.int32)
         sizes = np.zeros(len(words), np.int32)
@@ -154,20 +131,20 @@ class BitIndex(Index):
         blocks = words.reshape(n_blocks, BLOCK_ROWS, n_words).swapaxes(1, 2)
         self._flags = _Flags(frozen(blocks), frozen(sizes), n_features)
 
-    def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
-        n_words, ratio = self._flags.words.shape[1], _RATIOS[self._name]
+    def fill(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
+        n_words, ratio = self._flags.words.shape[1], self._metric.definition.ratio
         run_rows = min(RUN_WORDS // n_words // LANES * LANES + LANES, MOST_RUN_ROWS)
 
-        def search(block: slice, run: slice, lists: Lists) -> None:
+        def search(block: slice, run: slice, results: Results) -> None:
             are_set = queries[block] != 0
-            values = queries[block] if self._name == "hamming" else are_set
+            values = are_set if self._metric.reads_flags else queries[block]
             words, others = _packed(are_set), _packed(values != are_set)
             packed = _QueryFlags(words, ~others, _count(words), _count(others))
             span, distances = (run.start, run.stop), np.empty(run_rows)
-            _search(self._flags, ratio, span, packed, lists.of(block), distances, workers.stop)
+            _search(self._flags, ratio, span, packed, results.of(block), distances, workers.stop)
 
-        shape, pair_ns = (len(queries), self.n_rows, k), PAIR_NS + WORD_NS * n_words
-        return search_exhaustively(search, shape, pair_ns, workers, MOST_BLOCK_QUERIES)
+        pair_ns = PAIR_NS + WORD_NS * n_words
+        search_exhaustively(search, self.n_rows, results, pair_ns, workers, MOST_BLOCK_QUERIES)
 
     def rows(self, start: int, stop: int) -> NDArray[np.bool_]:
         numbers = np.arange(start, stop)

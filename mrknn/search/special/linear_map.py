@@ -5,7 +5,7 @@ SciPy measures those from their direct differences. That settles a query if ever
 whatever the rounding, strictly farther than its k-th. The rest are searched pair by pair.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,9 @@ from mrknn.search.index import Rows
 from mrknn.search.metrics.named import Metric
 from mrknn.search.special.pairwise import PairwiseIndex, measure_pairs
 from mrknn.search.topk.lists import Lists
+from mrknn.search.topk.results import Results
+from mrknn.search.topk.select import select_listed
 
-LINEAR_METRICS = ("euclidean", "mahalanobis", "manhattan", "minkowski", "seuclidean", "sqeuclidean")
 SPARE_CANDIDATES = 6
 # Up to this many rows, the filter does not repay its index.
 FEW_ROWS = 1000
@@ -50,10 +51,10 @@ class LinearMap(NamedTuple):
     def of(cls, metric: Metric, n_features: int) -> "LinearMap | None":
         """Return a checked metric's map, or None if it has none that can be trusted."""
         params = metric.params
-        p = params.get("p", 1 if metric.name == "manhattan" else 2)
-        if metric.name == "mahalanobis":
+        p = params.get("p", metric.definition.norm)
+        if "VI" in params:
             weights = counted = np.diag(params["VI"])
-        elif metric.name == "seuclidean":
+        elif "V" in params:
             weights = counted = 1 / params["V"]
         else:
             weights = np.asarray(params.get("w", np.ones(n_features)), np.float64)
@@ -61,7 +62,7 @@ class LinearMap(NamedTuple):
         if not (1 <= p < np.inf and ((counted > SMALLEST) & (counted < LARGEST)).all()):
             return None
         scales, slack = weights ** (1 / p), _rounding(n_features) + ROOT_SLACK
-        if metric.name != "mahalanobis":
+        if "VI" not in params:
             return cls(scales, None, slack, p)
         form = params["VI"] / np.outer(scales, scales)
         symmetric, slack = (form + form.T) / 2, slack * np.abs(form).max()
@@ -89,35 +90,36 @@ class LinearMapIndex(PairwiseIndex):
             plain = Metric.named("minkowski", self._map.p)
             self._filter = build_dense(points, plain, algorithm, workers)
 
-    def search(self, queries: Rows, k: int, workers: Workers) -> Lists:
-        n_candidates = k + SPARE_CANDIDATES
+    def fill(self, queries: Rows, results: Results, workers: Workers) -> None:
+        n_candidates, lists = results.lists.ids.shape[1] + SPARE_CANDIDATES, results.lists
         if self._map is None or n_candidates > self.n_rows // 4:
-            return super().search(queries, k, workers)
-        queries = self._own(queries)
+            return super().fill(queries, results, workers)
+        queries, n_features = self._own(queries), queries.shape[1]
         points, error = self._map.apply(queries - self._rows[0])
-        candidates = self._filter.search(points, n_candidates, workers)
-        lists = Lists.allocate(len(queries), k)
-        n_values = n_candidates * queries.shape[1]
-        workers.map(
-            lambda block: self._rank(queries[block], candidates.ids[block], lists.of(block)),
-            workers.split(len(queries), n_values * VALUE_NS, most=BLOCK_VALUES // n_values + 1),
-        )
+        shrink, smallest = 1 - 2 * self._map.slack, SMALLEST ** (1 / self._map.p)
 
-        shrink = 1 - 2 * self._map.slack
-        nearest_other = (candidates.distances[:, -1] * shrink - self._error - error) * shrink
-        kth = lists.distances[:, -1] ** (0.5 if self._metric.name == "sqeuclidean" else 1)
-        unsettled = ~(nearest_other > np.maximum(kth, SMALLEST ** (1 / self._map.p)))
-        if unsettled.any():
-            found = super().search(queries[unsettled], k, workers)
-            lists.distances[unsettled], lists.ids[unsettled] = found
-        return lists
+        def mapped(bounds: NDArray[np.float64]) -> NDArray[np.float64]:
+            """Return how far apart the points of rows within some bounds can be."""
+            norms = np.abs(bounds) ** (0.5 if self._metric.definition.is_squared else 1)
+            return (np.maximum(norms, smallest) / shrink + self._error + error) / shrink
 
-    def _rank(self, queries: NDArray[Any], candidates: NDArray[np.int64], lists: Lists) -> None:
-        candidates, n_features = np.sort(candidates), queries.shape[1]
-        # These metrics see only differences, so one call from the origin measures every pair.
-        differences = (self._rows[candidates] - queries[:, None]).reshape(-1, n_features)
-        found = measure_pairs(self._metric, np.zeros((1, n_features)), differences)
-        found = found.reshape(candidates.shape)
-        order = found.argsort(kind="stable")[:, : lists.ids.shape[1]]
-        lists.distances[:] = np.take_along_axis(found, order, axis=1)
-        lists.ids[:] = np.take_along_axis(candidates, order, axis=1)
+        bounds = results.bounds if len(results.bounds) else np.full(len(queries), np.nan)
+        candidates = self._filter.search(points, n_candidates, workers, bounds=mapped(bounds))
+
+        def measure(block: slice) -> None:
+            # These metrics see only differences, so one call from the origin measures every pair.
+            ids = candidates.ids[block]
+            gaps = (self._rows.take(ids, 0, mode="clip") - queries[block, None]).reshape(
+                -1, n_features
+            )
+            found = measure_pairs(self._metric, np.zeros((1, n_features)), gaps)
+            select_listed(Lists(found, ids), results.of(block))
+
+        n_values = n_candidates * n_features
+        most = BLOCK_VALUES // n_values + 1
+        workers.map(measure, workers.split(len(queries), n_values * VALUE_NS, most=most))
+        last, needed = candidates.distances[:, -1], np.fmin(lists.distances[:, -1], bounds)
+        if len(unsettled := np.flatnonzero(~(np.isnan(last) | (last > mapped(needed))))):
+            again = results.blank(unsettled)
+            super().fill(queries[unsettled], again, workers)
+            lists.distances[unsettled], lists.ids[unsettled] = again.lists

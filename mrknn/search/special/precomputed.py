@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.jit.compiling import kernel
 from mrknn.jit.workers import Workers
 from mrknn.search.index import Index, Rows
 from mrknn.search.rows.csr import Compressed, own_csr
 from mrknn.search.rows.dense import as_queries
-from mrknn.search.topk.lists import Lists, clear, finish, offer
-from mrknn.search.topk.select import select_nearest
+from mrknn.search.topk.results import Results
+from mrknn.search.topk.select import select_edges, select_nearest
 
 DISTANCE_NS = 1
 EDGE_NS = 10
@@ -37,32 +36,6 @@ def check_distances(distances: NDArray[Any]) -> None:
         raise ValueError("Negative values in data passed to X, a precomputed distance matrix.")
 
 
-@kernel
-def _select_edges(graph: Compressed, lists: Lists) -> None:
-    for query in range(len(lists.ids)):
-        clear(lists, query)
-        for edge in range(graph.starts[query], graph.starts[query + 1]):
-            offer(lists, query, graph.values[edge], graph.columns[edge])
-        finish(lists, query)
-
-
-def _search_graph(graph: Compressed, lists: Lists, workers: Workers) -> None:
-    n_queries, k = lists.ids.shape
-    if (fewest := np.diff(graph.starts).min()) < k:
-        raise ValueError(
-            f"{k} neighbors per samples are required, but some samples have only {fewest} "
-            "neighbors in precomputed graph matrix. Decrease number of neighbors used or recompute "
-            "the graph with more neighbors."
-        )
-    workers.map(
-        lambda block: _select_edges(
-            graph._replace(starts=graph.starts[block.start : block.stop + 1]), lists.of(block)
-        ),
-        workers.split(n_queries, len(graph.values) / n_queries * EDGE_NS),
-        report=True,
-    )
-
-
 class PrecomputedIndex(Index):
     """The distances between all the training rows, which only leave-one-out reads."""
 
@@ -75,19 +48,21 @@ class PrecomputedIndex(Index):
             )
         self._rows = np.array(rows) if isinstance(rows, np.ndarray) else own_csr(rows)
 
-    def search(self, queries: Rows, k: int, workers: Workers) -> Lists:
-        lists = Lists.allocate(queries.shape[0], k)
-        if isinstance(queries, np.ndarray):
-            workers.map(
-                lambda block: select_nearest(
-                    as_queries(queries[block]), 0, lists.of(block), True, True
-                ),
-                workers.split(len(queries), self.n_rows * DISTANCE_NS),
-                report=True,
+    def fill(self, queries: Rows, results: Results, workers: Workers) -> None:
+        n_queries, k = results.lists.ids.shape
+        graph = None if isinstance(queries, np.ndarray) else Compressed.of(own_csr(queries))
+        if graph and not len(results.bounds) and (fewest := np.diff(graph.starts).min()) < k:
+            raise ValueError(
+                f"{k} neighbors per samples are required, but some samples have only {fewest} "
+                "neighbors in precomputed graph matrix. Decrease number of neighbors used or "
+                "recompute the graph with more neighbors."
             )
-        else:
-            _search_graph(Compressed.of(own_csr(queries)), lists, workers)
-        return lists
 
-    def rows(self, start: int, stop: int) -> Rows:
-        return self._rows[start:stop]
+        def select(block: slice) -> None:
+            if graph is None:
+                select_nearest(as_queries(queries[block]), 0, results.of(block), True, True)
+            else:
+                select_edges(*graph[:2], graph.starts[block.start :], results.of(block))
+
+        query_ns = len(graph.values) / n_queries * EDGE_NS if graph else self.n_rows * DISTANCE_NS
+        workers.map(select, workers.split(n_queries, query_ns), report=True)

@@ -19,16 +19,17 @@ from mrknn.jit.compiling import inlined, kernel, subroutine
 from mrknn.jit.simd import LANES, lowest_bit
 from mrknn.jit.workers import Workers
 from mrknn.search.index import Index, Rows
-from mrknn.search.metrics.formulas import SLACK, accumulate, cosine_of, limit, measure
+from mrknn.search.metrics.definitions import DEFINITIONS, SAFE_SQUARES, cosine_of
+from mrknn.search.metrics.formulas import SLACK, Sums, accumulate, distance, limit, sum_pair
 from mrknn.search.metrics.named import Metric
 from mrknn.search.rows.csr import Compressed, own_csr
-from mrknn.search.topk.lists import Lists, bound_of, clear, finish, offer
+from mrknn.search.topk.lists import Lists, clear, finish, precedes
+from mrknn.search.topk.results import Results, bound_of, collect
 from mrknn.search.topk.select import lanes_within, offer_each
 
-SPARSE_METRICS = ("cosine", "euclidean", "manhattan", "minkowski")
-# Outside these, a point's total may have overflowed or its squares vanished: it is never filtered.
+SPARSE_METRICS = tuple(sorted(name for name in DEFINITIONS if DEFINITIONS[name].sparse_form))
+# Past this a point's total may have overflowed, so it is never filtered.
 LARGEST_TOTAL = 1e290
-SAFE_SQUARES = (1e-140, 1e140)
 # With more features than this and than stored values, postings are kept only for those in use.
 MOST_PLAIN_FEATURES = 2**20
 ROW_NS = 1
@@ -47,12 +48,11 @@ class _InvertedIndex(NamedTuple):
 
 
 class _SparseScratch(NamedTuple):
-    """One thread's space. `sums` and `measured` are all zeros between queries."""
+    """One thread's space. `sums` is all zeros between queries."""
 
     sums: NDArray[np.float64]
     keys: NDArray[np.float64]
-    measured: NDArray[np.bool_]
-    lowest: Lists
+    lowest: Results
     pair: NDArray[np.float64]
 
 
@@ -61,7 +61,7 @@ def _total(formula: Any, is_cosine: bool, points: Compressed, point: int) -> flo
     """Return a point's squared length, or its total from the origin. NaN if that is unsafe."""
     total, is_zero = 0.0, True
     for value in points.values[points.starts[point] : points.starts[point + 1]]:
-        total = total + value * value if is_cosine else accumulate(formula, total, value)
+        total = accumulate(formula, total, value, value if is_cosine else 0.0, 0)
         is_zero &= value == 0
     is_safe = SAFE_SQUARES[0] < total < SAFE_SQUARES[1] if is_cosine else total < LARGEST_TOTAL
     return total if is_safe or is_zero else np.nan
@@ -95,7 +95,8 @@ def _measure_pair(
     for value in queries.values[right:right_end]:
         pair[0, width], pair[1, width] = 0, value
         width += 1
-    return measure(formula, pair[0, :width], pair[1, :width])
+    values, coordinates = pair[0, :width], pair[1, :width]
+    return distance(formula, sum_pair(formula, values, coordinates, 1.0, 1.0), values, coordinates)
 
 
 @inlined
@@ -108,10 +109,10 @@ def _add_postings(
         for at in range(len(rows)):
             sums[np.uint32(rows[at])] += values[at] * value
         return
-    alone = accumulate(formula, 0.0, value)
+    alone = accumulate(formula, 0.0, 0.0, value, feature)
     for at in range(len(rows)):
-        apart = accumulate(formula, alone, values[at])
-        sums[np.uint32(rows[at])] += accumulate(formula, 0.0, values[at] - value) - apart
+        apart = accumulate(formula, alone, values[at], 0.0, feature)
+        sums[np.uint32(rows[at])] += accumulate(formula, 0.0, values[at], value, feature) - apart
 
 
 @inlined
@@ -128,16 +129,16 @@ def _consider(
     parts: _InvertedIndex,
     row: int,
     probe: tuple[Compressed, int, float],
-    lists: Lists,
+    results: Results,
     scratch: _SparseScratch,
 ) -> None:
     queries, query, query_total = probe
     if parts.is_cosine and not math.isnan(parts.totals[row] + query_total):
         # Postings are walked in feature order, so this is the dense dot product.
-        found = cosine_of(scratch.sums[row], parts.totals[row], query_total)
+        found = cosine_of(Sums(scratch.sums[row], parts.totals[row], query_total), 1.0)
     else:
         found = _measure_pair(formula, parts.rows, row, queries, query, scratch.pair)
-    offer(lists, query, found, row)
+    collect(results, query, found, row)
 
 
 @kernel
@@ -146,12 +147,12 @@ def _search(
     parts: _InvertedIndex,
     queries: Compressed,
     features: NDArray[np.integer],
-    lists: Lists,
+    results: Results,
     scratch: _SparseScratch,
     stop: NDArray[np.uint8],
 ) -> None:
     """`features` gives the postings of each of the queries' values."""
-    sums, keys, measured, lowest, _ = scratch
+    sums, keys, lowest, lists = scratch.sums, scratch.keys, scratch.lowest.lists, results.lists
     for query in range(len(lists.ids)):
         if stop[0]:
             return
@@ -160,25 +161,21 @@ def _search(
         for row in range(len(keys)):
             keys[row] = parts.offsets[row] + parts.scales[row] * sums[row]
         clear(lowest, 0)
-        offer_each(lowest, 0, keys, 0)
+        offer_each(scratch.lowest, 0, keys, 0)
 
         probe = queries, query, _total(formula, parts.is_cosine, queries, query)
         clear(lists, query)
         for row in lowest.ids[0]:
-            _consider(formula, parts, row, probe, lists, scratch)
-            measured[row] = True
-        highest = _highest_key(formula, parts.is_cosine, probe[2], bound_of(lists, query))
+            _consider(formula, parts, row, probe, results, scratch)
+        highest = _highest_key(formula, parts.is_cosine, probe[2], bound_of(results, query))
         for first in range(0, len(keys), LANES):
             near = lanes_within(keys, first, highest)
             while near:
                 row = first + lowest_bit(near)
                 near &= near - 1
-                if not measured[row]:
-                    _consider(formula, parts, row, probe, lists, scratch)
+                if precedes(lowest.distances[0, -1], lowest.ids[0, -1], keys[row], row):
+                    _consider(formula, parts, row, probe, results, scratch)
         finish(lists, query)
-
-        for row in lowest.ids[0]:
-            measured[row] = False
         for row in range(len(sums)):
             sums[row] = 0
 
@@ -191,9 +188,14 @@ class SparseIndex(Index):
     """Sparse rows, and their transpose."""
 
     def __init__(self, rows: Rows, metric: Metric) -> None:
+        if not metric.definition.sparse_form or metric.formula is None:
+            raise ValueError(
+                f"Metric {metric.name!r} not valid for sparse input. Use one of {SPARSE_METRICS} "
+                "without weights, or a function, or make X dense."
+            )
         matrix = own_csr(rows)
         self.n_rows, self._n_features = matrix.shape
-        self._formula, is_cosine = metric.formula, metric.name == "cosine"
+        self._formula, is_cosine = metric.formula, metric.definition.sparse_form == "products"
         by_row = Compressed.of(matrix)
         self._longest = _longest(by_row)
         self._used = None
@@ -219,27 +221,19 @@ class SparseIndex(Index):
         is_used = np.append(self._used, -1)[places] == columns
         return frozen(np.where(is_used, places, len(self._used)).astype(columns.dtype))
 
-    def search(self, queries: Rows, k: int, workers: Workers) -> Lists:
+    def fill(self, queries: Rows, results: Results, workers: Workers) -> None:
         points = Compressed.of(own_csr(queries))
         features, width = self._postings_of(points.columns), self._longest + _longest(points)
-        lists = Lists.allocate(queries.shape[0], k)
+        n_lowest = min(results.lists.ids.shape[1], self.n_rows)
 
         def search(block: slice) -> None:
-            sums, keys = np.zeros((2, self.n_rows))
-            measured = np.zeros(self.n_rows, np.bool_)
-            _search(
-                self._formula,
-                self._parts,
-                points._replace(starts=points.starts[block.start : block.stop + 1]),
-                features,
-                lists.of(block),
-                _SparseScratch(sums, keys, measured, Lists.allocate(1, k), np.empty((2, width))),
-                workers.stop,
-            )
+            (sums, keys), lowest = np.zeros((2, self.n_rows)), Results(Lists.allocate(1, n_lowest))
+            scratch = _SparseScratch(sums, keys, lowest, np.empty((2, width)))
+            own, found = points._replace(starts=points.starts[block.start :]), results.of(block)
+            _search(self._formula, self._parts, own, features, found, scratch, workers.stop)
 
         query_ns = QUERY_NS + self.n_rows * ROW_NS
         workers.map(search, workers.split(queries.shape[0], query_ns), report=True)
-        return lists
 
     def rows(self, start: int, stop: int) -> Rows:
         from scipy.sparse import csr_array

@@ -4,13 +4,16 @@ While a search runs, a list's worst entry is always in its last slot. Short list
 Long ones are binary heaps laid out backwards, which `finish` sorts.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numpy.typing import NDArray
 
 from mrknn.jit.arrays import frozen
 from mrknn.jit.compiling import inlined, kernel, subroutine
+from mrknn.jit.llvm import instruction
 
 # An empty slot holds (NaN, NO_ROW), which every real row precedes.
 NO_ROW = np.iinfo(np.int64).max
@@ -34,16 +37,26 @@ class Lists(NamedTuple):
         return Lists(self.distances[queries], self.ids[queries])
 
 
+@instruction
+def not_after(_: Any, left: Any, right: Any) -> Any:
+    """Return `left <= right` with NaN last: a bit for numbers, or for each lane of vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if isinstance(getattr(left, "dtype", left), types.Float):
+            is_last = builder.fcmp_unordered("uno", values[1], values[1])
+            mask = builder.or_(builder.fcmp_ordered("<=", *values), is_last)
+        else:
+            mask = builder.icmp_signed("<=", *values)
+        bits = builder.bitcast(mask, ir.IntType(getattr(left, "lanes", 1)))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(left, left), emit
+
+
 @inlined
-def precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+def precedes(distance: Any, row: Any, other: Any, other_row: Any) -> int:
     """Whether one neighbour comes before another: by distance, NaN last, and then by row."""
-    if distance < other_distance:
-        return True
-    if distance > other_distance:
-        return False
-    if (distance != distance) != (other_distance != other_distance):
-        return distance == distance
-    return row < other_row
+    return not_after(distance, other) & ~(not_after(other, distance) & not_after(other_row, row))
 
 
 @inlined
@@ -52,12 +65,6 @@ def clear(lists: Lists, query: int) -> None:
     for slot in range(lists.ids.shape[1]):
         lists.distances[query, slot] = np.nan
         lists.ids[query, slot] = NO_ROW
-
-
-@inlined
-def bound_of(lists: Lists, query: int) -> float:
-    """Return the distance past which no row can enter a list: NaN while the list has room."""
-    return lists.distances[query, lists.ids.shape[1] - 1]
 
 
 @subroutine

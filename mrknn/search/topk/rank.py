@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.jit.compiling import inlined, subroutine
-from mrknn.jit.simd import LANES, broadcast, lane_of, load, maximum, minimum, not_above, select
-from mrknn.search.topk.lists import Lists, clear, finish, offer
+from mrknn.jit.simd import LANES, broadcast, lane_of, load, maximum, minimum, select
+from mrknn.search.topk.lists import Lists, clear, finish, offer, precedes
 
 # Up to this many rows, comparing every pair is quicker than spreading them.
 MOST_UNSPREAD = 3 * LANES + 8
@@ -102,10 +102,8 @@ def rank(scratch: RankScratch, count: int, lists: Lists, query: int) -> None:
         bits, numbers = load(scratch.bits, first), load(scratch.ids, first)
         ranks = broadcast(np.int32(start))
         for other in range(np.uint64(start), np.uint64(stop)):
-            is_after = not_above(bits, scratch.bits[other]) & (
-                ~not_above(scratch.bits[other], bits) | not_above(numbers, scratch.ids[other])
-            )
-            ranks = select(is_after, ranks, ranks + 1)
+            other_bits, other_id = broadcast(scratch.bits[other]), broadcast(scratch.ids[other])
+            ranks = select(precedes(other_bits, other_id, bits, numbers), ranks + 1, ranks)
         for lane in range(n_lanes):
             scratch.ranked[np.uint32(lane_of(ranks, lane))] = first + lane
     for slot in range(min(count, len(ids))):

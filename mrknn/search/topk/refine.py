@@ -12,8 +12,9 @@ from mrknn.jit.compiling import inlined, method
 from mrknn.jit.simd import lane_of
 from mrknn.search.metrics.formulas import Sums, add_feature, distance
 from mrknn.search.topk.gather import ABREAST, STRIDE, feature_of, features_of, zeros
-from mrknn.search.topk.lists import Lists
+from mrknn.search.topk.lists import not_after
 from mrknn.search.topk.rank import RankScratch, rank
+from mrknn.search.topk.results import Results, starting_bound
 
 PREFETCH_ROWS = 16
 
@@ -36,21 +37,28 @@ def _row(refiner: Any, positions: NDArray[np.int32], at: int) -> Any:
 
 @inlined
 def _sum_abreast(formula: Any, rows: Any, point: NDArray[np.float64]) -> Sums:
-    sums, n_strided = Sums(zeros(), zeros(), zeros(), 0.0), len(point) // STRIDE * STRIDE
+    sums, n_strided = Sums(zeros(), zeros(), 0.0), len(point) // STRIDE * STRIDE
     for first in range(0, n_strided, STRIDE):
         features = features_of(rows, first)
         for step in range(STRIDE):
-            sums = add_feature(formula, sums, features[step], point[np.uint64(first + step)])
+            feature = first + step
+            sums = add_feature(formula, sums, features[step], point[np.uint64(feature)], feature)
     for feature in range(n_strided, len(point)):
-        sums = add_feature(formula, sums, feature_of(rows, feature), point[np.uint64(feature)])
+        values = feature_of(rows, feature)
+        sums = add_feature(formula, sums, values, point[np.uint64(feature)], feature)
     return sums
 
 
 @inlined
 def _measure(
-    refiner: Any, positions: NDArray[np.int32], point: NDArray[np.float64], scratch: RankScratch
-) -> None:
-    n_fetched = 0
+    refiner: Any,
+    positions: NDArray[np.int32],
+    point: NDArray[np.float64],
+    bound: float,
+    scratch: RankScratch,
+) -> int:
+    """Keep the rows that are within `bound`, and count them."""
+    count = n_fetched = 0
     for first in range(0, len(positions), ABREAST):
         while n_fetched < min(first + PREFETCH_ROWS, len(positions)):
             fetch(refiner, positions[n_fetched])
@@ -65,14 +73,14 @@ def _measure(
             _row(refiner, positions, first + 6)[0],
             _row(refiner, positions, first + 7)[0],
         )
-        totals, dots, squares, query_square = _sum_abreast(refiner.formula, rows, point)
+        totals, sizes, query_square = _sum_abreast(refiner.formula, rows, point)
         for lane in range(min(len(positions) - first, ABREAST)):
-            at = np.uint64(first + lane)
-            row, scratch.ids[at] = row_at(refiner, positions[at])
-            sums = Sums(
-                lane_of(totals, lane), lane_of(dots, lane), lane_of(squares, lane), query_square
-            )
-            scratch.distances[at] = distance(refiner.formula, sums, row, point)
+            at = np.uint64(count)
+            row, scratch.ids[at] = row_at(refiner, positions[np.uint64(first + lane)])
+            sums = Sums(lane_of(totals, lane), lane_of(sizes, lane), query_square)
+            found = scratch.distances[at] = distance(refiner.formula, sums, row, point)
+            count += 1 if bound != bound else not_after(found, bound)
+    return count
 
 
 @inlined
@@ -81,13 +89,13 @@ def refine(
     positions: NDArray[np.int32],
     point: NDArray[np.float64],
     scratch: RankScratch,
-    lists: Lists,
+    results: Results,
     query: int,
     n_listed: int,
 ) -> int:
     """Merge some rows into a list that holds `n_listed`, and return how many it then holds."""
-    _measure(refiner, positions, point, scratch)
-    count = len(positions)
+    lists = results.lists
+    count = _measure(refiner, positions, point, starting_bound(results, query), scratch)
     for slot in range(n_listed):
         scratch.distances[count + slot] = lists.distances[query, slot]
         scratch.ids[count + slot] = lists.ids[query, slot]

@@ -24,9 +24,9 @@ from mrknn.jit.simd import (
     select,
     store,
 )
-from mrknn.search.topk.lists import Lists, bound_of
 from mrknn.search.topk.rank import RankScratch
 from mrknn.search.topk.refine import refine
+from mrknn.search.topk.results import Results, bound_of, starting_bound
 
 # No row whose key is above `bound` can be a neighbour. A shortlist is reviewed once `count` rows
 # are `due`. The query's list holds `n_listed` measured rows.
@@ -51,15 +51,15 @@ class Shortlists(NamedTuple):
     chosen: NDArray[np.int32]
     scratch: RankScratch
     queries: NDArray[np.float64]
-    lists: Lists
+    results: Results
     k: int
     # How far a key can be from that of the row's distance.
     margin: float = 0.0
 
     @classmethod
-    def empty(cls, n_slots: int, queries: NDArray[np.float64], lists: Lists) -> "Shortlists":
+    def empty(cls, n_slots: int, queries: NDArray[np.float64], results: Results) -> "Shortlists":
         """Return shortlists that are yet to begin."""
-        k = lists.ids.shape[1]
+        k = results.lists.ids.shape[1]
         shape = n_slots, room_for(k, queries.shape[1])
         return cls(
             np.empty(shape, np.float32),
@@ -70,7 +70,7 @@ class Shortlists(NamedTuple):
             np.empty(shape[1], np.int32),
             RankScratch.empty(shape[1] + k),
             queries,
-            lists,
+            results,
             k,
         )
 
@@ -86,11 +86,12 @@ def key_of(refiner: Any, distance: float) -> Any:
 
 
 @inlined
-def begin(shortlists: Shortlists, slot: int, query: int) -> None:
+def begin(shortlists: Shortlists, slot: int, query: int, refiner: Any) -> None:
     """Give a slot to a query."""
     state = shortlists.states[slot]
     state.bound, state.query, state.due = np.inf, query, shortlists.k
     state.count = state.n_listed = 0
+    tighten(shortlists, slot, key_of(refiner, starting_bound(shortlists.results, query)))
 
 
 @inlined
@@ -172,15 +173,15 @@ def _measure(shortlists: Shortlists, slot: int, refiner: Any, n_allowed: int) ->
 
     If there are many, those surely within the bound go first: their distances rule out most others.
     """
-    state, lists = shortlists.states[slot], shortlists.lists
+    state, results = shortlists.states[slot], shortlists.results
     point = shortlists.queries[state.query]
     floor = state.bound if state.count > 2 * shortlists.k + 4 else np.inf
     while True:
         positions = shortlists.chosen[: _keep(shortlists, slot, floor)]
         state.n_listed = refine(
-            refiner, positions, point, shortlists.scratch, lists, state.query, state.n_listed
+            refiner, positions, point, shortlists.scratch, results, state.query, state.n_listed
         )
-        tighten(shortlists, slot, key_of(refiner, bound_of(lists, state.query)))
+        tighten(shortlists, slot, key_of(refiner, bound_of(results, state.query)))
         if state.count:
             _prune(shortlists, slot)
         if state.count <= n_allowed:

@@ -71,7 +71,7 @@ def test_rough_powers_discard_no_neighbour(kind, monkeypatch):
         for p, size in [(0.01, 1), (0.3, 1e-310), (1.5, 1), (2.5, 1e-130), (2.5, 1e125), (999, 1)]
     ]
     found = [search(*job) for job in jobs]
-    monkeypatch.setattr("mrknn.search.metrics.named.LARGEST_ROUGH_POWER", 0)
+    monkeypatch.setattr("mrknn.search.metrics.definitions.LARGEST_ROUGH_POWER", 0)
     for job, lists in zip(jobs, found, strict=True):
         assert_same(lists, search(*job))
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from mrknn.search.metrics.ratios import measure_ratios
+from tests.search.dense.test_indexes import assert_same
+from tests.search.special.test_bits import nearest, search
 
 
 @pytest.mark.parametrize(("n_rows", "n_features"), [(1, 1), (16, 3), (37, 130)])
@@ -18,4 +19,4 @@ def test_distances_follow_their_definitions(n_rows, n_features):
             "canberra": np.nan_to_num(gaps / sizes).cumsum(axis=2),
         }
     for name, running in expected.items():
-        np.testing.assert_array_equal(measure_ratios(name, queries, rows), running[..., -1])
+        assert_same(search(name, rows, queries, n_rows)[1], nearest(running[..., -1], n_rows))

@@ -7,11 +7,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from mrknn.search import Method, Metric, Workers
-from mrknn.search.metrics.named import BOOLEAN_METRICS
 from mrknn.search.special.bits import BitIndex
 from tests.search.dense.test_indexes import assert_same
 
-METRICS = [*BOOLEAN_METRICS, "hamming"]
+METRICS = ["dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule", "hamming"]
 
 
 def flags(seed, n_rows, n_features):

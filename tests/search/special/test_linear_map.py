@@ -65,6 +65,6 @@ def test_metrics_with_no_safe_map(metric, params):
 
 
 def test_the_filter_settles_ordinary_queries(monkeypatch):
-    monkeypatch.setattr(PairwiseIndex, "search", lambda *_: pytest.fail("Every pair was measured."))
+    monkeypatch.setattr(PairwiseIndex, "fill", lambda *_: pytest.fail("Every pair was measured."))
     for metric, params in METRICS:
         assert_matches_scipy(*draw("offset", 0, 1500, 8), metric, params)

@@ -18,7 +18,9 @@ from mrknn.jit.simd import (
     prefetch_row,
 )
 from mrknn.jit.workers import Workers
-from mrknn.search.metrics.formulas import accumulate, is_ranked, limit
+from mrknn.search.index import Index
+from mrknn.search.metrics.formulas import Sums, add_feature, is_ranked, key, limit
+from mrknn.search.metrics.named import Metric
 from mrknn.search.topk.shortlist import Shortlists, add, review
 
 # A whole number of vectors on every CPU.
@@ -38,7 +40,7 @@ class Columns(NamedTuple):
 
 
 class BlockRefiner(NamedTuple):
-    """Measures shortlists whose keys are a formula's totals, as `filter_formula` sums them."""
+    """Measures shortlists whose keys are a formula's own, as `filter_formula` finds them."""
 
     formula: Any
     filter_formula: Any
@@ -81,24 +83,27 @@ def _pack(
                 values[block, feature, member] = row[feature]
 
 
-def pack_columns(rows: NDArray[np.floating], order: NDArray[np.int32], workers: Workers) -> Columns:
-    """Copy `rows[order]` into blocks."""
-    order, n_features = frozen(order), rows.shape[1]
-    values = aligned((-(-len(rows) // BLOCK_ROWS), n_features, BLOCK_ROWS), np.float64)
-    workers.map(
-        lambda blocks: _pack(rows, order[blocks.start * BLOCK_ROWS :], values[blocks]),
-        workers.split(len(values), BLOCK_ROWS * n_features * PACK_VALUE_NS),
-    )
-    return Columns(frozen(values), order)
+class BlockIndex(Index):
+    """Checked rows, copied into blocks in some order."""
 
+    def __init__(
+        self, rows: NDArray[Any], order: NDArray[np.int32], metric: Metric, workers: Workers
+    ):
+        (self.n_rows, n_features), order, formula = rows.shape, frozen(order), metric.formula
+        values = aligned((-(-len(rows) // BLOCK_ROWS), n_features, BLOCK_ROWS), np.float64)
+        workers.map(
+            lambda blocks: _pack(rows, order[blocks.start * BLOCK_ROWS :], values[blocks]),
+            workers.split(len(values), BLOCK_ROWS * n_features * PACK_VALUE_NS),
+        )
+        rough = formula.for_filtering() if hasattr(formula, "for_filtering") else formula
+        self._refiner = BlockRefiner(formula, rough, Columns(frozen(values), order))
 
-def unpack_columns(columns: Columns, start: int, stop: int) -> NDArray[np.float64]:
-    """Return the original rows from `start` to `stop`."""
-    values, order = columns
-    positions = np.flatnonzero((start <= order) & (order < stop))
-    rows = np.empty((len(positions), values.shape[1]))
-    rows[order[positions] - start] = values[positions >> BLOCK_SHIFT, :, positions % BLOCK_ROWS]
-    return rows
+    def rows(self, start: int, stop: int) -> NDArray[np.float64]:
+        values, order = self._refiner.columns
+        positions = np.flatnonzero((start <= order) & (order < stop))
+        rows = np.empty((len(positions), values.shape[1]))
+        rows[order[positions] - start] = values[positions >> BLOCK_SHIFT, :, positions % BLOCK_ROWS]
+        return rows
 
 
 @inlined
@@ -112,12 +117,13 @@ def search_run(
     first = start & -LANES
     while first < end:
         while first < end:
-            offset, totals = offset_of(columns, first, 0), broadcast(0.0)
+            offset, sums = offset_of(columns, first, 0), Sums(broadcast(0.0), broadcast(0.0), 0.0)
             for feature in range(len(point)):
-                differences = load(columns.values, offset + feature * BLOCK_ROWS) - point[feature]
-                totals = accumulate(filter_formula, totals, differences)
-            near = not_above(totals, state.bound) & lanes_between(first, start, end)
-            least = convert(totals, np.float32)
+                values = load(columns.values, offset + feature * BLOCK_ROWS)
+                sums = add_feature(filter_formula, sums, values, point[feature], feature)
+            keys = key(filter_formula, sums)
+            near = not_above(keys, state.bound) & lanes_between(first, start, end)
+            least = convert(keys, np.float32)
             most = least if is_ranked(formula) else broadcast(np.float32(np.inf))
             first += LANES
             if (near or len(point) <= NARROW) and add(

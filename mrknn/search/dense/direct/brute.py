@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from mrknn.jit.compiling import kernel
 from mrknn.jit.simd import LANES
 from mrknn.jit.workers import Workers
-from mrknn.search.dense.direct.blocks import BlockRefiner, pack_columns, search_run, unpack_columns
-from mrknn.search.index import Index, search_exhaustively
+from mrknn.search.dense.direct.blocks import BlockIndex, BlockRefiner, search_run
+from mrknn.search.index import search_exhaustively
 from mrknn.search.metrics.named import Metric
 from mrknn.search.rows.dense import as_queries, check_values, float_rows
-from mrknn.search.topk.lists import Lists
+from mrknn.search.topk.results import Results
 from mrknn.search.topk.shortlist import Shortlists, begin, conclude, room_for
 
 # A run stays in the first-level cache while a block of queries, in the second, passes over it.
@@ -34,7 +34,7 @@ def _search_all(
     n_queries = len(shortlists.states)
     run_rows = max(RUN_VALUES // shortlists.queries.shape[1] // LANES, 1) * LANES
     for slot in range(n_queries):
-        begin(shortlists, slot, first_query + slot)
+        begin(shortlists, slot, first_query + slot, refiner)
     for start in range(span[0] - span[0] % LANES, span[1], run_rows):
         if stop[0]:
             return
@@ -46,31 +46,22 @@ def _search_all(
         conclude(shortlists, slot, refiner)
 
 
-class BruteIndex(Index):
+class BruteIndex(BlockIndex):
     """Rows in their own order."""
 
     def __init__(self, rows: NDArray[Any], metric: Metric, workers: Workers) -> None:
         rows = float_rows(rows, workers)
         check_values(rows, workers, allow_nan=metric.allows_nan)
-        self.n_rows = len(rows)
-        columns = pack_columns(rows, np.arange(self.n_rows, dtype=np.int32), workers)
-        self._refiner = BlockRefiner(metric.formula, metric.filter_formula, columns)
+        super().__init__(rows, np.arange(len(rows), dtype=np.int32), metric, workers)
 
-    def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
+    def fill(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
         points = as_queries(queries)
-        n_queries, n_features = points.shape
+        n_features, k = points.shape[1], results.lists.ids.shape[1]
 
-        def search(block: slice, run: slice, lists: Lists) -> None:
-            shortlists = Shortlists.empty(block.stop - block.start, points, lists)
+        def search(block: slice, run: slice, results: Results) -> None:
+            shortlists = Shortlists.empty(block.stop - block.start, points, results)
             _search_all(self._refiner, (run.start, run.stop), block.start, shortlists, workers.stop)
 
-        return search_exhaustively(
-            search,
-            (n_queries, self.n_rows, k),
-            PAIR_NS + VALUE_NS * n_features,
-            workers,
-            most_queries=max(BLOCK_VALUES // (n_features + room_for(k, n_features)), 16),
-        )
-
-    def rows(self, start: int, stop: int) -> NDArray[np.float64]:
-        return unpack_columns(self._refiner.columns, start, stop)
+        most = max(BLOCK_VALUES // (n_features + room_for(k, n_features)), 16)
+        pair_ns = PAIR_NS + VALUE_NS * n_features
+        search_exhaustively(search, self.n_rows, results, pair_ns, workers, most)

@@ -24,21 +24,19 @@ from mrknn.jit.simd import (
 )
 from mrknn.jit.workers import Workers
 from mrknn.search.dense.direct.blocks import (
+    BlockIndex,
     BlockRefiner,
     Columns,
     lanes_between,
     offset_of,
-    pack_columns,
     search_run,
-    unpack_columns,
 )
 from mrknn.search.dense.kdtree.build import MAX_DEPTH, grow_tree, join_boxes
 from mrknn.search.dense.kdtree.nodes import Nodes, sort_by_leaf
-from mrknn.search.index import Index
 from mrknn.search.metrics.formulas import accumulate
 from mrknn.search.metrics.named import Metric
 from mrknn.search.rows.dense import as_queries, check_values, float_rows
-from mrknn.search.topk.lists import Lists
+from mrknn.search.topk.results import Results
 from mrknn.search.topk.shortlist import Shortlists, begin, conclude
 
 LEAF_ROWS = 96
@@ -78,7 +76,7 @@ def _box_total(formula: Any, box: NDArray[np.float64], point: NDArray[np.float64
     total = 0.0
     for feature in range(len(point)):
         nearest = minimum(maximum(point[feature], box[0, feature]), box[1, feature])
-        total = accumulate(formula, total, nearest - point[feature])
+        total = accumulate(formula, total, nearest, point[feature], feature)
     return total
 
 
@@ -93,7 +91,11 @@ def _search_one(tree: _Tree, home: int, shortlists: Shortlists, stack: NDArray[n
             parent = nodes[nodes[home].parent]
             stack[0] = 2 * parent.child + 1 - home
             home = nodes[home].parent
-            if accumulate(refiner.formula, 0.0, point[parent.feature] - parent.plane) > state.bound:
+            feature = parent.feature
+            if (
+                accumulate(refiner.formula, 0.0, parent.plane, point[feature], feature)
+                > state.bound
+            ):
                 continue
             height = 1
         height -= 1
@@ -118,56 +120,46 @@ def _search(
     stack: NDArray[np.uint32],
     stop: NDArray[np.uint8],
 ) -> None:
-    queries, lists, k = shortlists.queries, shortlists.lists, shortlists.k
+    queries, lists, k = shortlists.queries, shortlists.results.lists, shortlists.k
     for turn in range(len(order)):
         if stop[0]:
             return
         ahead = order[min(turn + PREFETCH_QUERIES, len(order) - 1)]
         prefetch(queries, ahead * queries.shape[1])
         prefetch(homes, ahead)
+        prefetch(shortlists.results.bounds, ahead)
         for slot in (0, k - 1):
             prefetch(lists.distances, ahead * k + slot)
             prefetch(lists.ids, ahead * k + slot)
-        begin(shortlists, 0, order[turn])
+        begin(shortlists, 0, order[turn], tree.refiner)
         _search_one(tree, homes[order[turn]], shortlists, stack)
         conclude(shortlists, 0, tree.refiner)
 
 
-class TreeIndex(Index):
+class TreeIndex(BlockIndex):
     """Rows in tree order, under a formula that only grows with each feature's difference."""
 
     def __init__(self, rows: NDArray[Any], metric: Metric, workers: Workers) -> None:
         rows = float_rows(rows, workers)
         check_values(rows, workers)
-        self.n_rows, n_features = rows.shape
         nodes, order, leaves = grow_tree(rows, LEAF_ROWS, BUCKET_ROWS, workers)
-        nodes = frozen(nodes)
-        columns = pack_columns(rows, order, workers)
-        boxes = np.empty((len(nodes), 2, n_features))
+        super().__init__(rows, order, metric, workers)
+        nodes, boxes = frozen(nodes), np.empty((len(nodes), 2, rows.shape[1]))
         workers.map(
-            lambda run: _box_leaves(nodes, leaves[run], columns, boxes),
+            lambda run: _box_leaves(nodes, leaves[run], self._refiner.columns, boxes),
             workers.split(len(leaves), rows.size / len(leaves) * BOX_VALUE_NS),
         )
         join_boxes(nodes, boxes)
-        self._parts = _Tree(
-            nodes, frozen(boxes), BlockRefiner(metric.formula, metric.filter_formula, columns)
-        )
+        self._nodes, self._boxes = nodes, frozen(boxes)
 
-    def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
-        points = as_queries(queries)
-        order, homes = sort_by_leaf(points, self._parts.nodes, workers)
-        lists = Lists.allocate(len(points), k)
+    def fill(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
+        points, tree = as_queries(queries), _Tree(self._nodes, self._boxes, self._refiner)
+        order, homes = sort_by_leaf(points, tree.nodes, workers)
 
         def search(block: slice) -> None:
-            shortlists, stack = (
-                Shortlists.empty(1, points, lists),
-                np.empty(MAX_DEPTH + 2, np.uint32),
-            )
-            _search(self._parts, order[block], homes, shortlists, stack, workers.stop)
+            shortlists = Shortlists.empty(1, points, results)
+            stack = np.empty(MAX_DEPTH + 2, np.uint32)
+            _search(tree, order[block], homes, shortlists, stack, workers.stop)
 
-        query_ns = QUERY_NS * points.shape[1] * (k + points.shape[1])
+        query_ns = QUERY_NS * points.shape[1] * (results.lists.ids.shape[1] + points.shape[1])
         workers.map(search, workers.split(len(points), query_ns), report=True)
-        return lists
-
-    def rows(self, start: int, stop: int) -> NDArray[np.float64]:
-        return unpack_columns(self._parts.refiner.columns, start, stop)

@@ -1,4 +1,4 @@
 """The index that filters in 8-bit integers. Start at `scan`; the proof is in `bounds`.
 
-Rows lie in `cells`, which `filter` scores a `tile` at a time. `sphere` and `pca` place rows first.
+Rows lie in `cells`, which `filter` scores a `tile` at a time. `pca` sketches wide rows.
 """

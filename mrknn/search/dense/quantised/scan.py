@@ -31,13 +31,13 @@ from mrknn.search.dense.kdtree.nodes import sort_by_leaf
 from mrknn.search.dense.quantised.cells import Cells, build_cells
 from mrknn.search.dense.quantised.filter import QuantisedQueries, ScanRefiner, scan_cell
 from mrknn.search.dense.quantised.pca import find_axes, sketch
-from mrknn.search.dense.quantised.sphere import embed, margin_of
 from mrknn.search.dense.quantised.tile import LAYOUT
 from mrknn.search.index import Index, search_exhaustively
 from mrknn.search.metrics.formulas import SLACK, TINY_TOTAL
 from mrknn.search.metrics.named import Metric
 from mrknn.search.rows.dense import as_queries, own_rows
 from mrknn.search.topk.lists import Lists
+from mrknn.search.topk.results import Results
 from mrknn.search.topk.shortlist import ENTRY_BYTES, Shortlists, begin, conclude, room_for
 
 # Where boxes prune little, cells are large, as each costs time to enter.
@@ -84,10 +84,6 @@ class _Task(NamedTuple):
 _kept = threading.local()
 
 
-def _query_bytes(width: int, k: int) -> int:
-    return 9 * width + ENTRY_BYTES * room_for(k, width)
-
-
 def _scratch(
     scratch_cache: threading.local, n_queries: int, shape: tuple[int, int, int]
 ) -> tuple[_Walk, QuantisedQueries, Shortlists]:
@@ -96,7 +92,8 @@ def _scratch(
     if kept_shape != shape or room < n_queries:
         n_features, width, k = shape
         # These stand in for the caller's arrays, which must not be kept alive.
-        shortlists = Shortlists.empty(n_queries, np.empty((0, n_features)), Lists.allocate(0, k))
+        queries, results = np.empty((0, n_features)), Results(Lists.allocate(0, k))
+        shortlists = Shortlists.empty(n_queries, queries, results)
         scratch = (
             _Walk.empty(n_queries, width),
             QuantisedQueries.empty(n_queries, width),
@@ -164,7 +161,7 @@ def _scan(
 ) -> None:
     nodes, homes, n_queries = cells.nodes, task.homes, len(task.homes)
     for query in range(n_queries):
-        begin(shortlists, query, task.numbers[query])
+        begin(shortlists, query, task.numbers[query], refiner)
         prefetch_row(points, task.numbers[min(query + PREFETCH_QUERIES, n_queries - 1)])
         for feature in range(0, walk.points.shape[1], LANES):
             store(walk.points[query], feature, load_padded(points, task.numbers[query], feature))
@@ -202,11 +199,12 @@ class QuantisedIndex(Index):
         self, rows: NDArray[Any], metric: Metric, workers: Workers, cell_rows: int = SMALL_CELL_ROWS
     ) -> None:
         self._rows = own_rows(rows, workers)
-        self.n_rows, self._metric, self._cell_rows = len(rows), metric, cell_rows
+        self.n_rows, self._cell_rows = len(rows), cell_rows
+        self._formula, self._embedding = metric.formula, metric.definition.embedding
         self._quantise(workers)
 
     def _quantise(self, workers: Workers) -> None:
-        points = embed(self._metric.name, self._rows, workers, are_queries=False)
+        points = self._embedding.place(self._rows, workers, are_queries=False)
         self._axes, self._layout = find_axes(points), LAYOUT
         sketches = None if self._axes is None else sketch(points, self._axes, workers)
         size = self._cell_rows if sketches is None else min(self._cell_rows, SMALL_CELL_ROWS)
@@ -219,36 +217,28 @@ class QuantisedIndex(Index):
             with Workers() as alone:
                 self._quantise(alone)
 
-    def search(self, queries: NDArray[Any], k: int, workers: Workers) -> Lists:
-        queries, cells = as_queries(queries), self._cells
-        points = embed(self._metric.name, queries, workers, are_queries=True)
+    def fill(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
+        queries, cells, k = as_queries(queries), self._cells, results.lists.ids.shape[1]
+        points = self._embedding.place(queries, workers, are_queries=True)
         guides = points if self._axes is None else sketch(points, self._axes, workers)
         order, homes = sort_by_leaf(guides, cells.nodes, workers)
-        width, margin = cells.centres.shape[1], margin_of(self._metric.name, queries.shape[1])
-        query_bytes = _query_bytes(width, k)
+        width, margin = cells.centres.shape[1], self._embedding.margin(queries.shape[1])
+        query_bytes = 9 * width + ENTRY_BYTES * room_for(k, width)
         scratch_cache = (
             _kept if len(queries) * query_bytes <= MOST_KEPT_BYTES else threading.local()
         )
 
-        def scan(block: slice, run: slice, lists: Lists) -> None:
+        def scan(block: slice, run: slice, results: Results) -> None:
             numbers = order[block]
             task = _Task(numbers, homes[numbers], (run.start, run.stop), workers.stop)
             walk, quantised, shortlists = _scratch(
                 scratch_cache, len(numbers), (queries.shape[1], width, k)
             )
-            shortlists = shortlists._replace(queries=queries, lists=lists, margin=margin)
+            shortlists = shortlists._replace(queries=queries, results=results, margin=margin)
             if guides is not points:
                 walk = walk._replace(guides=guides[numbers])
-            refiner = ScanRefiner(self._metric.formula, self._rows, cells.order)
+            refiner = ScanRefiner(self._formula, self._rows, cells.order)
             _scan(cells, points, task, walk, quantised, shortlists, refiner)
 
-        return search_exhaustively(
-            scan,
-            (len(queries), self.n_rows, k),
-            PAIR_NS + VALUE_NS * width,
-            workers,
-            most_queries=max(BLOCK_BYTES // query_bytes, 24),
-        )
-
-    def rows(self, start: int, stop: int) -> NDArray[Any]:
-        return self._rows[start:stop]
+        pair_ns, most = PAIR_NS + VALUE_NS * width, max(BLOCK_BYTES // query_bytes, 24)
+        search_exhaustively(scan, self.n_rows, results, pair_ns, workers, most)
