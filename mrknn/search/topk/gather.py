@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mrknn.jit.llvm import INT32, deinterleave, instruction, read, shuffled, splat
+from mrknn.jit.llvm import INT32, check_span, deinterleave, instruction, read, shuffled, splat
 from mrknn.jit.simd import Vector
 
 # Enough rows that their additions keep the CPU busy, and few enough that their addresses all stay
@@ -22,13 +22,15 @@ _VALUES = Vector(types.float64, ABREAST)
 _DOUBLES = ir.VectorType(ir.DoubleType(), ABREAST)
 
 
-def _pointers(context: Any, builder: Any, rows_type: Any, rows: Any, feature: Any) -> list[Any]:
-    kind = rows_type.dtype
-    arrays = (
-        context.make_array(kind)(context, builder, row)
-        for row in cgutils.unpack_tuple(builder, rows)
-    )
-    return [cgutils.get_item_pointer(context, builder, kind, array, [feature]) for array in arrays]
+def _pointers(
+    context: Any, builder: Any, rows_type: Any, rows: Any, feature: Any, count: int = 1
+) -> list[Any]:
+    kind, pointers = rows_type.dtype, []
+    for row in cgutils.unpack_tuple(builder, rows):
+        check_span(context, builder, kind, row, feature, count)
+        array = context.make_array(kind)(context, builder, row)
+        pointers.append(cgutils.get_item_pointer(context, builder, kind, array, [feature]))
+    return pointers
 
 
 def _widened(builder: Any, vector: Any) -> Any:
@@ -74,7 +76,7 @@ def features_of(_: Any, rows: Any, first: Any) -> Any:
             return _pointers(context, builder, rows, values[0], feature)
 
         if rows.dtype.layout == "C":
-            vectors = _transposed(builder, pointers(0))
+            vectors = _transposed(builder, _pointers(context, builder, rows, *values, STRIDE))
         else:
             vectors = [_one_by_one(builder, pointers(step)) for step in range(STRIDE)]
         return context.make_tuple(builder, signature.return_type, vectors)
