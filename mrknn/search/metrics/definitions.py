@@ -56,8 +56,8 @@ class Definition(NamedTuple):
     prunes_boxes: bool = False
     # What sparse rows add up over the features that they share: "gaps" or "products".
     sparse_form: str | None = None
-    # Its form for rows of flags. With no formula, any rows are read as flags.
-    ratio: Ratio | None = None
+    # Its `Ratio` for rows of flags. With no formula, any rows are read as flags.
+    ratio: Any = None
     # It is this norm of a linear map of the differences, or the square of that.
     norm: float | None = None
     is_squared: bool = False

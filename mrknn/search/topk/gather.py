@@ -76,7 +76,9 @@ def features_of(_: Any, rows: Any, first: Any) -> Any:
             return _pointers(context, builder, rows, values[0], feature)
 
         if rows.dtype.layout == "C":
-            vectors = _transposed(builder, _pointers(context, builder, rows, *values, STRIDE))
+            vectors = _transposed(
+                builder, _pointers(context, builder, rows, values[0], values[1], STRIDE)
+            )
         else:
             vectors = [_one_by_one(builder, pointers(step)) for step in range(STRIDE)]
         return context.make_tuple(builder, signature.return_type, vectors)

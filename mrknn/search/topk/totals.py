@@ -73,10 +73,10 @@ class Terms(NamedTuple):
 
 
 @inlined
-def _code_of(codes: NDArray[Any], row: int, output: int) -> int:
+def _code_of(codes: NDArray[Any], row: int, output: int) -> np.int64:
     if codes.ndim == 2:
         return np.int64(codes[row, output])
-    code = 0
+    code = np.int64(0)
     for byte in range(codes.shape[2]):
         code |= np.int64(codes[row, output, byte]) << 8 * byte
     return code

@@ -127,7 +127,7 @@ def _search(
         ahead = order[min(turn + PREFETCH_QUERIES, len(order) - 1)]
         prefetch(queries, ahead * queries.shape[1])
         prefetch(homes, ahead)
-        prefetch(shortlists.results.bounds, ahead)
+        prefetch(shortlists.results.bounds, min(ahead, len(shortlists.results.bounds)))
         for slot in (0, k - 1):
             prefetch(lists.distances, ahead * k + slot)
             prefetch(lists.ids, ahead * k + slot)
