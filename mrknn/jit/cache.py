@@ -6,55 +6,45 @@ compiled signature is one file, renamed into place, and named by a hash of all t
 """
 
 import hashlib
-import os
 import pickle
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib.resources import files
-from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 import numpy as np
-import platformdirs
-from numba.core import serialize
+from numba.core import config, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.registry import cpu_target
+
+from mrknn.jit.fingerprint import all_source_digests, source_digest
+from mrknn.jit.folders import evict, read_entries, writable_folder, write_entry
+
+
+def _short_hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _build_id(source: bytes) -> str:
+    """Name some source, as this process's compiler builds it for this CPU."""
+    versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+    cpu = cpu_target.target_context.codegen().magic_tuple()
+    return _short_hash(source, versions, cpu, vars(config)["BOUNDSCHECK"])
+
+
+def _checksum(name: str, payload: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + payload).digest()
 
 
 @cache
-def cache_folder() -> Path | None:
-    """Return the first usable cache folder, or None if kernels must be compiled each time."""
-    user = os.getuid() if hasattr(os, "getuid") else 0
-    chosen = os.environ.get("NUMBA_CACHE_DIR")
-    folders = [Path(chosen, "mrknn")] if chosen else []
-    folders.append(platformdirs.user_cache_path("mrknn"))
-    # A YARN task has no home, and its TMPDIR is removed when the task ends.
-    folders.append(Path("/tmp", f"mrknn-cache-{user}"))
-    for folder in folders:
-        with suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # The files are machine code, so a folder that another user planted is never read.
-            if folder.lstat().st_uid == user and os.access(folder, os.W_OK):
-                return folder
-    return None
-
-
-def _sources(folder: Traversable) -> Iterator[bytes]:
-    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
-        if entry.is_dir():
-            yield from _sources(entry)
-        elif entry.name.endswith(".py"):
-            yield entry.name.encode() + entry.read_bytes()
-
-
-@cache
-def _source_digest(package: str) -> bytes:
-    return hashlib.sha256(b"".join(_sources(files(package)))).digest()
+def _evict_once(folder: Path) -> None:
+    # An image may be older than the limit, and its kernels not yet used by this process.
+    evict(folder, spared=tuple(map(_build_id, all_source_digests())))
 
 
 class KernelCache(NullCache):
@@ -63,35 +53,25 @@ class KernelCache(NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def _path(self, signature: Any, codegen: Any) -> Path | None:
-        folder = cache_folder()
-        if folder is None:
-            return None
+    def _name(self, signature: Any) -> str | None:
         module, name = self._function.__module__, self._function.__name__
-        versions = sys.version, numba.__version__, np.__version__, os.getenv("NUMBA_BOUNDSCHECK")
-        key = hashlib.sha256(repr((module, signature, versions, codegen.magic_tuple())).encode())
-        key.update(_source_digest("mrknn.jit") + _source_digest(".".join(module.split(".")[:2])))
-        return folder / f"{name}-{key.hexdigest()[:32]}"
+        source = source_digest(module)
+        if source is None:
+            return None
+        return f"{name}-{_short_hash(module, signature)}{_build_id(source)}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        path = self._path(sig, target_context.codegen())
-        if path is None:
-            return None
-        try:
-            saved = path.read_bytes()
-        except OSError:
-            return None
-        checksum, payload = saved[:32], saved[32:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return None
-        return CompileResult._rebuild(target_context, *pickle.loads(payload))
+        if name := self._name(sig):
+            for saved in read_entries(name):
+                checksum, payload = saved[:32], saved[32:]
+                if checksum == _checksum(name, payload):
+                    return CompileResult._rebuild(target_context, *pickle.loads(payload))
+        return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        path = self._path(sig, data.codegen)
-        if path is None:
-            return
-        payload = serialize.dumps(data._reduce())
-        with suppress(OSError):
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-                draft.write(hashlib.sha256(payload).digest() + payload)
-            os.replace(draft.name, path)
+        if (name := self._name(sig)) and (folder := writable_folder()):
+            payload = serialize.dumps(data._reduce())
+            with suppress(OSError):
+                _evict_once(folder)
+            with suppress(OSError):
+                write_entry(folder, name, _checksum(name, payload) + payload)

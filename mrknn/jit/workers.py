@@ -3,13 +3,15 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, partial
 from itertools import pairwise
+from queue import Empty, SimpleQueue
 from typing import Self, TypeVar
 
 import numpy as np
+
+from mrknn.jit.pool import Pool, borrow_pool, return_pool
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -23,9 +25,6 @@ FINEST_PART = 32
 # Threads that are woken while the caller still runs often queue on one core for milliseconds. Each
 # time the caller goes back to sleep, Linux looks for a waiting thread to move to the caller's core.
 FIRST_WAITS = 0.0003, 0.0005, 0.001
-
-# Starting a thread takes half a millisecond, so a pool of each size waits here for the next call.
-_idle_pools: dict[int, ThreadPoolExecutor] = {}
 
 
 @cache
@@ -79,16 +78,6 @@ def _claims(own: deque[int], shares: list[deque[int]]) -> Iterator[int]:
             yield own.popleft() if own else max(shares, key=len).pop()
 
 
-def _end_idle_threads() -> None:
-    with suppress(KeyError):
-        while True:
-            _idle_pools.popitem()[1].shutdown()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_end_idle_threads, after_in_child=_idle_pools.clear)
-
-
 class Workers:
     """Threads that are borrowed only if a job is worth it, until the end of a `with` block.
 
@@ -102,21 +91,26 @@ class Workers:
         self.stop = np.zeros(1, np.uint8)
         self._n_jobs = n_jobs
         self._progress = progress
-        self._pool: ThreadPoolExecutor | None = None
+        self._count = 0
+        self._pool: Pool | None = None
 
-    @cached_property
+    # Before Python 3.12, `cached_property` takes a lock, which a forked child could inherit held.
+    @property
     def count(self) -> int:
         """The number of threads."""
-        return count_workers(self._n_jobs)
+        self._count = self._count or count_workers(self._n_jobs)
+        return self._count
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
         pool, self._pool = self._pool, None
-        if pool and (error or _idle_pools.setdefault(self.count, pool) is not pool):
+        if pool and error:
             self.stop[0] = 1
-            pool.shutdown(cancel_futures=True)
+            pool.close()
+        elif pool:
+            return_pool(self.count, pool)
 
     def split(
         self, n_items: int, item_ns: float, *, fewest: int = 1, most: int = 2**62
@@ -152,6 +146,8 @@ class Workers:
         results: dict[int, Result] = {}
         parts = even_slices(len(tasks), min(self.count, len(tasks)))
         shares = [deque(range(part.start, part.stop)) for part in parts]
+        errors: list[BaseException] = []
+        ended: SimpleQueue[None] = SimpleQueue()
 
         def drain(own: deque[int]) -> None:
             try:
@@ -164,20 +160,26 @@ class Workers:
                 for share in shares:
                     share.clear()
 
-        self._pool = (
-            self._pool
-            or _idle_pools.pop(self.count, None)
-            or ThreadPoolExecutor(self.count, "mrknn")
-        )
-        if report:
-            threads = [self._pool.submit(drain, share) for share in shares]
-            for seconds in (*FIRST_WAITS, None):
-                done = wait(threads, seconds, FIRST_EXCEPTION).done
-            threads = list(done)
-        else:
-            threads = [self._pool.submit(drain, share) for share in shares[1:]]
+        def assist(own: deque[int]) -> None:
+            try:
+                drain(own)
+            except BaseException as error:
+                errors.append(error)
+            ended.put(None)
+
+        self._pool = pool = self._pool or borrow_pool(self.count)
+        n_wanted = len(shares) if report else len(shares) - 1
+        n_running = min(pool.grow(n_wanted), n_wanted)
+        for share in shares[len(shares) - n_running :]:
+            pool.submit(partial(assist, share))
+        if n_running < len(shares):
             drain(shares[0])
-        for thread in threads:
-            if not thread.cancel():
-                thread.result()
+        waits = iter(FIRST_WAITS if report else ())
+        # A thread that wakes too late to find a task is not waited for.
+        while n_running and not errors and len(results) < len(tasks):
+            with suppress(Empty):
+                ended.get(timeout=next(waits, None))
+                n_running -= 1
+        if errors:
+            raise errors.pop(0)
         return [results[number] for number in range(len(tasks))]
