@@ -11,6 +11,9 @@ from typing import IO
 
 from mrknn.tables.read.files import URI, File
 
+# As many as Linux follows.
+MOST_LINKS = 40
+
 
 def check_outputs(paths: Iterable[str | None], inputs: list[File]) -> None:
     """Raise ValueError if writing to these paths would lose a file or cannot work."""
@@ -32,11 +35,34 @@ def check_outputs(paths: Iterable[str | None], inputs: list[File]) -> None:
                 raise ValueError(f"{path} is one of the input files, so it will not be replaced.")
 
 
+def _descriptor_of(path: str) -> int | None:
+    """Return the open file that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    for _ in range(MOST_LINKS):
+        folder, name = os.path.split(path)
+        if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+            return int(name)
+        if not os.path.islink(path):
+            break
+        path = os.path.join(folder, os.readlink(path))
+    return None
+
+
+def is_standard_output(path: str) -> bool:
+    """Whether what is saved to `path` would be mixed with what is printed."""
+    return path == "-" or _descriptor_of(path) == 1
+
+
 @contextmanager
 def saved(path: str) -> Iterator[IO[bytes]]:
     """Yield a stream that replaces `path` if the block ends well. "-" is standard output."""
     if path == "-":
         yield sys.stdout.buffer
+        return
+    # Opened again by its name, a file that the shell is appending to would be emptied.
+    if os.path.exists(path) and (descriptor := _descriptor_of(path)) is not None:
+        sys.stdout.flush()
+        with open(descriptor, "wb", closefd=False) as stream:
+            yield stream
         return
     if os.path.exists(path) and not os.path.isfile(path):
         with open(path, "wb") as device:

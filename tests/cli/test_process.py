@@ -15,11 +15,12 @@ from tests.conftest import ROOT
 PREDICT = "predict", "train.csv", "--test", "test.csv"
 
 
-def start(*arguments, python_options=(), **environment):
+def start(*arguments, python_options=(), stdout=subprocess.PIPE, pass_fds=(), **environment):
     return subprocess.Popen(
         [sys.executable, *python_options, "-m", "mrknn", *arguments],
         env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
-        stdout=subprocess.PIPE,
+        stdout=stdout,
+        pass_fds=pass_fds,
         stderr=subprocess.PIPE,
         encoding="utf-8",
     )
@@ -47,6 +48,20 @@ def test_an_ascii_locale(mrknn):
     write("test.csv", "x\n1\n")
     process = start(*PREDICT, "-k1", "-o-", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
     assert process.communicate()[0].split() == ["{", '"0":', '"猫"', "}"]
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/{}", "link.csv"])
+def test_output_to_a_file_that_the_shell_appends_to(mrknn, name):
+    write("train.csv", "x,y\n0.5,a\n9,b\n")
+    write("test.csv", "x\n1\n")
+    mrknn.succeeds(*PREDICT, "-k1", "-o", "once.csv")
+    write("all.csv", "earlier\n")
+    os.symlink("/dev/stdout", "link.csv")
+    with open("all.csv", "a") as file:
+        options = "-k1", "-q", "--format", "csv", "-o", name.format(file.fileno())
+        process = start(*PREDICT, *options, stdout=file, pass_fds=[file.fileno()])
+        assert process.communicate()[1] == ""
+    assert Path("all.csv").read_text() == "earlier\n" + Path("once.csv").read_text()
 
 
 def test_a_reader_that_leaves_early(mrknn):
