@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from mrknn import MRKNNClassifier
+from mrknn.jit.pool import Pool
 
 ORIGIN = [[0]]
 
@@ -36,10 +37,18 @@ def test_distance_ties_go_to_the_earlier_row(fit, k):
     assert nearest(fit([2, -2, 2, -2, 1], k=k)) == [4, 0, 1, 2, 3][:k]
 
 
-def test_ties_do_not_depend_on_threads(fit):
+@pytest.mark.parametrize("n_partitions", [1, 2])
+@pytest.mark.parametrize("n_queries", [1, 200])
+def test_ties_do_not_depend_on_threads(fit, n_queries, n_partitions, monkeypatch):
     rows = np.full(600, 9)
-    rows[[0, 1, 560]] = 2, 2, 1
-    assert nearest(fit(rows, k=2, n_jobs=2, n_partitions=2)) == [560, 0]
+    rows[[0, 1, 290, 560, 599]] = 2, 2, 2, 1, 2
+    model = fit(rows, k=3, n_jobs=2, n_partitions=n_partitions)
+    jobs, submit = [], Pool.submit
+    monkeypatch.setattr("mrknn.jit.workers.SHORTEST_TASK_NS", 1)
+    monkeypatch.setattr(Pool, "submit", lambda pool, job: (jobs.append(job), submit(pool, job)))
+    found = model.kneighbors(ORIGIN * n_queries, return_distance=False)
+    assert found.tolist() == [[560, 0, 1]] * n_queries
+    assert jobs or n_queries == 1
 
 
 def test_tied_vote_goes_to_the_first_class(fit):
@@ -150,9 +159,10 @@ def test_fractional_p(fit):
 
 def test_one_row_at_a_time_starts_no_thread_and_copies_nothing(fit, monkeypatch):
     rows = np.random.default_rng(0).random((20_000, 16))
-    model = fit(rows, k=5)
+    model = fit(rows, k=5, n_jobs=2)
     model.predict(rows[:1])
     monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("A thread was started."))
+    monkeypatch.setattr(Pool, "submit", lambda *_: pytest.fail("An idle thread was woken."))
     tracemalloc.start()
     for row in rows[:100]:
         model.predict(row[None])

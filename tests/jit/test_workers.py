@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -103,20 +105,41 @@ def test_the_default_respects_joblibs_limit(monkeypatch):
     assert (count_workers(None), count_workers(5)) == (1, 5)
 
 
+def processor_seconds(function, argument):
+    start = time.thread_time()
+    function(argument)
+    return time.thread_time() - start
+
+
 @posix_only
 @pytest.mark.parametrize(
     "parameters", [{"algorithm": "brute"}, {"algorithm": "kd_tree"}, {"metric": "manhattan"}]
 )
-def test_ctrl_c_ends_a_search_and_its_threads(parameters):
-    rows, queries = draw("gaussian", 0, 200_000, 40, n_queries=100_000)
+def test_ctrl_c_ends_a_search_and_its_threads(parameters, monkeypatch):
+    rows, queries = draw("gaussian", 0, 50_000, 40, n_queries=8000)
     model = MRKNNClassifier(n_jobs=2, **parameters).fit(rows, np.arange(len(rows)) % 2)
-    expected, threads = model.predict(queries[:8]), threading.active_count()
-    interrupt = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
-    with pytest.raises(KeyboardInterrupt):
-        interrupt.start()
+    expected, real_map, tasks_run = model.predict(queries[:8]), Workers.map, []
+    ctrl_c = partial(signal.pthread_kill, threading.get_ident(), signal.SIGINT)
+    both_busy = threading.Barrier(2, ctrl_c, timeout=60)
+
+    def run_before_and_after_ctrl_c(workers, search, task):
+        whole = processor_seconds(search, task)
+        both_busy.wait()
+        deadline = time.monotonic() + 10
+        while not workers.stop[0] and time.monotonic() < deadline:
+            time.sleep(0.001)
+        tasks_run.append((threading.current_thread(), processor_seconds(search, task) / whole))
+
+    def spy(workers, function, tasks, report=False):
+        run = partial(run_before_and_after_ctrl_c, workers, function) if report else function
+        return real_map(workers, run, tasks, report=report)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Workers, "map", spy)
         model.predict(queries)
-    interrupt.join()
-    assert threading.active_count() <= threads
+    assert len(tasks_run) == 2
+    for thread, share_of_work in tasks_run:
+        assert not thread.is_alive() and share_of_work < 0.25
     np.testing.assert_array_equal(model.predict(queries[:8]), expected)
 
 
