@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from mrknn.estimators.display import KCurveDisplay
     from mrknn.estimators.regressor import MRKNNRegressor
     from mrknn.estimators.transformer import MRKNNTransformer
+    from mrknn.estimators.warming import warm
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "MRKNNClassifierCV",
     "MRKNNRegressor",
     "MRKNNTransformer",
+    "warm",
 ]
 
 _HOMES = {
@@ -29,6 +31,7 @@ _HOMES = {
     "MRKNNClassifierCV": "estimators.classifier_cv",
     "MRKNNRegressor": "estimators.regressor",
     "MRKNNTransformer": "estimators.transformer",
+    "warm": "estimators.warming",
 }
 __getattr__ = lazy_names(__name__, _HOMES)
 
