@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.jit.compiling import inlined, subroutine
+from mrknn.jit.references import by_reference
 from mrknn.jit.simd import LANES, broadcast, lane_of, load, maximum, minimum, select
 from mrknn.search.topk.lists import Lists, clear, finish, offer, precedes
 
@@ -21,6 +22,7 @@ FULLEST_BIN = 128 * LANES
 BIN_REACH = 4
 
 
+@by_reference
 class RankScratch(NamedTuple):
     """Measured rows. Distances are never negative, so their `bits` order them, with NaN last.
 

@@ -7,11 +7,13 @@ from numpy.typing import NDArray
 
 from mrknn.jit.arrays import frozen
 from mrknn.jit.compiling import inlined
+from mrknn.jit.references import by_reference
 from mrknn.search.topk.lists import Lists, not_after, offer
 
 NO_BOUNDS = frozen(np.empty(0))
 
 
+@by_reference
 class Results(NamedTuple):
     """The lists that a search fills. `bounds` is empty, or has one for each query."""
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.jit.compiling import inlined, method, subroutine
+from mrknn.jit.references import by_reference
 from mrknn.jit.simd import (
     LANES,
     broadcast,
@@ -40,6 +41,7 @@ TINY_KEY = 1e-37
 ENTRY_BYTES = 12
 
 
+@by_reference
 class Shortlists(NamedTuple):
     """A shortlist in each slot, and the queries and neighbour lists that they belong to."""
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from mrknn.jit.arrays import aligned
 from mrknn.jit.compiling import inlined, kernel
+from mrknn.jit.references import by_reference
 from mrknn.jit.simd import (
     LANES,
     broadcast,
@@ -51,6 +52,7 @@ PAIR_NS = 0.03
 VALUE_NS = 0.003
 
 
+@by_reference
 class _Walk(NamedTuple):
     """Room for a block of queries on their way through the tree."""
 
@@ -70,6 +72,7 @@ class _Walk(NamedTuple):
         return cls(points, points, active, n_active, stack)
 
 
+@by_reference
 class _Task(NamedTuple):
     """Queries to search for, and their leaves. Only the cells that start in `span` are scanned."""
 
