@@ -15,5 +15,16 @@ from mrknn.jit.workers import Workers
 from mrknn.search.index import Index, Rows
 from mrknn.search.method import Method
 from mrknn.search.metrics.named import Metric
+from mrknn.search.topk.results import NEAREST, WITHIN_RADIUS, Collector, Found
 
-__all__ = ["Index", "Method", "Metric", "Rows", "Workers"]
+__all__ = [
+    "NEAREST",
+    "WITHIN_RADIUS",
+    "Collector",
+    "Found",
+    "Index",
+    "Method",
+    "Metric",
+    "Rows",
+    "Workers",
+]

@@ -9,8 +9,9 @@ import numpy as np
 from mrknn.jit.arrays import all_frozen, frozen
 from mrknn.jit.workers import Workers
 from mrknn.search.topk.lists import Lists
-from mrknn.search.topk.results import NO_BOUNDS, Results
+from mrknn.search.topk.results import NEAREST, NO_BOUNDS, Collector, Found, Results, add_ties
 from mrknn.search.topk.select import select_listed
+from mrknn.search.topk.ties import NO_TALLY, Tally
 
 # A 2-D NumPy array, or a SciPy CSR matrix.
 Rows: TypeAlias = Any
@@ -31,15 +32,28 @@ class Index(ABC):
     n_rows: int
     _rows: Rows
 
-    def search(self, queries: Rows, k: int, workers: Workers, bounds: Any = None) -> Lists:
+    def search(
+        self,
+        queries: Rows,
+        k: int,
+        workers: Workers,
+        collector: Collector = NEAREST,
+        bounds: Any = None,
+    ) -> Found:
         """Return each checked query's `k` nearest rows, in order. Spare slots hold (NaN, NO_ROW).
 
         `bounds` leaves out the rows that are farther from each query, unless it is NaN there.
         """
-        bounds = NO_BOUNDS if bounds is None else np.broadcast_to(bounds, queries.shape[:1])
-        results = Results(Lists.allocate(queries.shape[0], k), frozen(np.asarray(bounds, float)))
-        self.fill(queries, results, workers)
-        return results.lists
+        n_queries, tally = queries.shape[0], NO_TALLY
+        bounds = NO_BOUNDS if bounds is None else frozen(np.full(n_queries, bounds, np.float64))
+        if collector.terms is not None:
+            terms = collector.terms.as_bytes()
+            tally = Tally.empty(n_queries, terms, collector.is_radius, tally.copies)
+        found = Found.allocate(n_queries, k)
+        self.fill(queries, Results(Lists(*found), bounds, tally), workers)
+        if collector.terms is not None:
+            found.ties = tally.ties()
+        return found
 
     @abstractmethod
     def fill(self, queries: Rows, results: Results, workers: Workers) -> None:
@@ -62,17 +76,21 @@ def search_exhaustively(
     most_queries: int,
 ) -> None:
     """Run `search(queries, span, results)` over tasks that cover every (query, row) pair once."""
-    n_queries, k = results.lists.ids.shape
+    n_queries = len(results.lists.ids)
     spans = workers.split(n_rows, n_queries * pair_ns)
     if len(spans) > 1 and n_queries < FEW_QUERIES * workers.count:
 
-        def search_span(span: slice) -> Lists:
-            part = results._replace(lists=Lists.allocate(n_queries, k))
+        def search_span(span: slice) -> Results:
+            part = results.apart()
             search(slice(0, n_queries), span, part)
-            return part.lists
+            return part
 
         parts = workers.map(search_span, spans, report=True)
-        return select_listed(Lists(*map(np.hstack, zip(*parts, strict=True))), results)
+        listed = zip(*(part.lists for part in parts), strict=True)
+        select_listed(Lists(*map(np.hstack, listed)), results)
+        for part in parts if len(results.tally.slots) else ():
+            add_ties(results, part)
+        return
     fewest = min(BLOCK_QUERIES, n_queries // workers.count) if len(spans) > 1 else n_queries
     blocks = workers.split(n_queries, n_rows * pair_ns, fewest=max(fewest, 1), most=most_queries)
     workers.map(lambda block: search(block, slice(0, n_rows), results), blocks, report=True)

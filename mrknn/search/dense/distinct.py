@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +19,10 @@ from mrknn.jit.workers import Workers
 from mrknn.search.dense.duplicates import END, Chains, find_copies, number_chains
 from mrknn.search.index import Index
 from mrknn.search.rows.dense import as_queries, float_rows
-from mrknn.search.topk.lists import NO_ROW, Lists, precedes
-from mrknn.search.topk.results import Results
+from mrknn.search.topk.lists import NO_ROW, Lists, not_after, precedes
+from mrknn.search.topk.results import Results, bound_of
+from mrknn.search.topk.ties import Copies, forget, slot_of, tally_row
+from mrknn.search.topk.totals import Terms, add_row, add_signed
 
 # Too few to be worth checking for repeats.
 FEW_QUERIES = 32
@@ -27,6 +30,13 @@ BATCH_QUERIES = 32
 # The cost of one neighbour.
 UNFOLD_NS = 25
 REPEAT_NS = 2
+# A chain is summed once, not walked for each query, from this many rows on. Its totals must also
+# take no more than a few words for each of them.
+LONG_CHAIN = 4
+MOST_ROW_WORDS = 4
+
+# The terms that each index was last searched with, and its chains under them.
+_summed: WeakKeyDictionary[Index, tuple[Any, Terms, Copies]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -67,26 +77,77 @@ def _advance(distances: NDArray[np.float64], heads: NDArray[np.int64], at: Any, 
 def _unfold(found: Lists, chains: Chains, lists: Lists, fronts: NDArray[np.uint64]) -> None:
     """Fill each query's list from that of its nearest distinct rows, which is used up.
 
+    Each front is left at the first of `found` that has rows with no place.
     Queries take turns in batches, so that their walks along the chains wait for memory together.
     """
-    for first in range(0, len(found.ids), len(fronts)):
-        size = min(len(fronts), len(found.ids) - first)
+    for first in range(0, len(found.ids), BATCH_QUERIES):
+        size = min(BATCH_QUERIES, len(found.ids) - first)
         for member in range(size):
-            fronts[member], heads = 0, found.ids[first + member]
+            fronts[first + member], heads = 0, found.ids[first + member]
             for at in range(len(heads)):
                 if heads[at] != NO_ROW:
                     heads[at] = chains.firsts[np.uint64(heads[at])]
         for slot in range(lists.ids.shape[1]):
             for member in range(size):
-                query, front = np.uint64(first + member), fronts[member]
+                query = np.uint64(first + member)
+                front = fronts[query]
                 lists.distances[query, slot] = found.distances[query, front]
                 row = lists.ids[query, slot] = found.ids[query, front]
                 copy = END if row == NO_ROW else chains.following[np.uint64(row)]
                 prefetch(chains.following, copy)
                 if copy == END:
-                    fronts[member] = front + np.uint64(1)
+                    fronts[query] = front + np.uint64(1)
                 else:
                     _advance(found.distances[query], found.ids[query], np.int64(front), copy)
+
+
+@kernel
+def _tally_unplaced(found: Lists, fronts: NDArray[np.uint64], results: Results) -> None:
+    """Bring totals of the distinct rows beyond `found` to those of the rows beyond `results`."""
+    lists, tally, k = results.lists, results.tally, found.ids.shape[1]
+    for query in range(len(fronts)):
+        bound, front = bound_of(results, query), np.int64(fronts[query])
+        if not not_after(found.distances[query, -1], bound):
+            forget(tally, query)
+        if front == k or found.ids[query, front] == NO_ROW:
+            continue
+        nearest = found.distances[query, front]
+        if not not_after(nearest, bound):
+            continue
+        # Whole chains go in, and then those of their rows that have a place come out.
+        for at in range(k):
+            distance, row = found.distances[query, at], found.ids[query, at]
+            if row != NO_ROW and not_after(nearest, distance) & not_after(distance, bound):
+                tally_row(tally, query, row)
+        for at in range(k):
+            if not_after(nearest, lists.distances[query, at]):
+                add_signed(
+                    tally.terms, lists.ids[query, at], tally.totals[slot_of(tally, query)], -1
+                )
+
+
+@kernel
+def _find_long(
+    numbers: NDArray[np.int32], firsts: NDArray[np.int32], size: int, heads: NDArray[np.int32]
+) -> int:
+    """Fill in the zeroed `heads` of `Copies`, and count the chains of at least `size` rows."""
+    for number in numbers:
+        heads[np.uint32(number)] += 1
+    n_long = 0
+    for number in range(len(heads)):
+        is_long = heads[number] >= size
+        heads[number], n_long = ~n_long if is_long else firsts[number], n_long + is_long
+    return n_long
+
+
+@kernel
+def _sum_long(
+    numbers: NDArray[np.int32], heads: NDArray[np.int32], terms: Terms, totals: NDArray[np.int64]
+) -> None:
+    for row in range(len(numbers)):
+        head = heads[np.uint32(numbers[row])]
+        if head < 0:
+            add_row(terms, row, totals[np.uint32(~head)])
 
 
 class DistinctIndex(Index):
@@ -112,20 +173,41 @@ class DistinctIndex(Index):
                 source.take(numbers[block], axis=0, out=target, mode="clip")
 
         workers.map(repeat, workers.split(len(queries), k * REPEAT_NS))
+        if len(results.tally.slots):
+            found.tally.slots.take(numbers, out=results.tally.slots, mode="clip")
 
     def _fill_each(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
-        lists, found = results.lists, Lists.allocate(*results.lists.ids.shape)
+        lists, found, tally = results.lists, Lists.allocate(*results.lists.ids.shape), results.tally
+        if len(tally.slots):
+            results = results._replace(tally=tally._replace(copies=self._copies(tally.terms)))
         self.inner.fill(queries, results._replace(lists=found), workers)
 
         def unfold(block: slice) -> None:
-            fronts = np.empty(BATCH_QUERIES, np.uint64)
-            _unfold(found.of(block), self._chains, lists.of(block), fronts)
+            own, fronts = found.of(block), np.empty(block.stop - block.start, np.uint64)
+            _unfold(own._replace(ids=own.ids.copy()), self._chains, lists.of(block), fronts)
+            if len(tally.slots):
+                _tally_unplaced(own, fronts, results.of(block))
 
         workers.map(unfold, workers.split(len(queries), lists.ids.shape[1] * UNFOLD_NS))
 
+    def _copies(self, terms: Terms) -> Copies:
+        """Return the chains, with the long ones summed. Views of the same terms are summed once."""
+        key = [part.__array_interface__ for part in terms[:2] if part.size], terms[2:]
+        known, _, copies = _summed.get(self, (None, None, Copies()))
+        if known != key:
+            firsts, following = self._chains
+            heads, size = np.zeros_like(firsts), max(LONG_CHAIN, terms.width // MOST_ROW_WORDS)
+            n_long = _find_long(self._numbers, firsts, size, heads)
+            totals = np.zeros((n_long, terms.width), np.int64)
+            _sum_long(self._numbers, heads, terms, totals)
+            copies = Copies(frozen(heads), following, frozen(totals))
+            # Keeping the terms keeps their addresses from being used again.
+            _summed[self] = key, terms, copies
+        return copies
+
     @cached_property
     def _numbers(self) -> NDArray[np.int32]:
-        return number_chains(self._chains)
+        return frozen(number_chains(self._chains))
 
     def rows(self, start: int, stop: int) -> NDArray[Any]:
         numbers = self._numbers[start:stop]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.jit.compiling import inlined, method, subroutine
-from mrknn.jit.simd import maximum
+from mrknn.jit.simd import maximum, minimum
 
 Point = NDArray[np.floating]
 
@@ -89,6 +89,16 @@ def sum_pair(formula: Any, row: Point, query: Point, row_unit: float, query_unit
     for at in range(len(query)):
         sums = add_feature(formula, sums, row[at] * row_unit, query[at] * query_unit, at)
     return sums
+
+
+@inlined
+def box_total(formula: Any, box: NDArray[np.float64], point: Point) -> float:
+    """Return a total that no row in a box is below, for a metric that boxes prune."""
+    total = 0.0
+    for feature in range(len(point)):
+        nearest = minimum(maximum(point[feature], box[0, feature]), box[1, feature])
+        total = accumulate(formula, total, nearest, point[feature], feature)
+    return total
 
 
 @subroutine

@@ -118,8 +118,11 @@ class LinearMapIndex(PairwiseIndex):
         n_values = n_candidates * n_features
         most = BLOCK_VALUES // n_values + 1
         workers.map(measure, workers.split(len(queries), n_values * VALUE_NS, most=most))
-        last, needed = candidates.distances[:, -1], np.fmin(lists.distances[:, -1], bounds)
+        last, tally = candidates.distances[:, -1], results.tally
+        needed = bounds if tally.is_radius else np.fmin(lists.distances[:, -1], bounds)
         if len(unsettled := np.flatnonzero(~(np.isnan(last) | (last > mapped(needed))))):
             again = results.blank(unsettled)
             super().fill(queries[unsettled], again, workers)
             lists.distances[unsettled], lists.ids[unsettled] = again.lists
+            if len(tally.slots):
+                tally.slots[unsettled] = again.tally.slots

@@ -4,7 +4,7 @@ While a search runs, a list's worst entry is always in its last slot. Short list
 Long ones are binary heaps laid out backwards, which `finish` sorts.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from llvmlite import ir
@@ -28,7 +28,7 @@ class Lists(NamedTuple):
     ids: NDArray[np.int64]
 
     @classmethod
-    def allocate(cls, n_queries: int, k: int) -> "Lists":
+    def allocate(cls, n_queries: int, k: int) -> Self:
         """Return lists that are yet to be cleared."""
         return cls(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
 

@@ -12,9 +12,10 @@ from mrknn.jit.compiling import inlined, method
 from mrknn.jit.simd import lane_of
 from mrknn.search.metrics.formulas import Sums, add_feature, distance
 from mrknn.search.topk.gather import ABREAST, STRIDE, feature_of, features_of, zeros
-from mrknn.search.topk.lists import not_after
+from mrknn.search.topk.lists import not_after, precedes
 from mrknn.search.topk.rank import RankScratch, rank
-from mrknn.search.topk.results import Results, starting_bound
+from mrknn.search.topk.results import Results, bound_of, starting_bound
+from mrknn.search.topk.ties import forget, tally_row
 
 PREFETCH_ROWS = 16
 
@@ -99,5 +100,19 @@ def refine(
     for slot in range(n_listed):
         scratch.distances[count + slot] = lists.distances[query, slot]
         scratch.ids[count + slot] = lists.ids[query, slot]
-    rank(scratch, count + n_listed, lists, query)
-    return min(count + n_listed, lists.ids.shape[1])
+    count, k = count + n_listed, lists.ids.shape[1]
+    before = bound_of(results, query) if n_listed == k else np.nan
+    rank(scratch, count, lists, query)
+    if count > k and len(results.tally.slots):
+        bound, last, last_row = (
+            bound_of(results, query),
+            lists.distances[query, -1],
+            lists.ids[query, -1],
+        )
+        if n_listed == k and not not_after(before, bound):
+            forget(results.tally, query)
+        for at in range(count):
+            found, row = scratch.distances[at], scratch.ids[at]
+            if not_after(found, bound) & precedes(last, last_row, found, row):
+                tally_row(results.tally, query, row)
+    return min(count, k)

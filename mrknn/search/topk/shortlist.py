@@ -88,12 +88,18 @@ def key_of(refiner: Any, distance: float) -> Any:
 
 
 @inlined
+def _widened(shortlists: Shortlists, key: float) -> float:
+    return key * KEY_SLACK + 2 * shortlists.margin
+
+
+@inlined
 def begin(shortlists: Shortlists, slot: int, query: int, refiner: Any) -> None:
     """Give a slot to a query."""
     state = shortlists.states[slot]
-    state.bound, state.query, state.due = np.inf, query, shortlists.k
+    key = key_of(refiner, starting_bound(shortlists.results, query))
+    state.bound = minimum(_widened(shortlists, key), np.inf)
+    state.query, state.due = query, shortlists.k
     state.count = state.n_listed = 0
-    tighten(shortlists, slot, key_of(refiner, starting_bound(shortlists.results, query)))
 
 
 @inlined
@@ -141,7 +147,8 @@ def bound_kth(keys: NDArray[np.float32], count: int, k: int) -> float:
 def tighten(shortlists: Shortlists, slot: int, key: float) -> None:
     """Note that `k` rows have keys no higher than this."""
     state = shortlists.states[slot]
-    state.bound = minimum(key * KEY_SLACK + 2 * shortlists.margin, state.bound)
+    if not shortlists.results.tally.is_radius:
+        state.bound = minimum(_widened(shortlists, key), state.bound)
 
 
 @inlined

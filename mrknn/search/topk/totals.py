@@ -94,17 +94,23 @@ def _add_amount(amount: float, exponent: int, totals: NDArray[np.int64], first: 
 
 
 @inlined
-def add_row(terms: Terms, row: int, totals: NDArray[np.int64]) -> None:
-    """Add a training row to a row of totals."""
-    totals[0] += 1
+def add_signed(terms: Terms, row: int, totals: NDArray[np.int64], sign: int) -> None:
+    """Add a training row to a row of totals, or with a `sign` of -1 take it out."""
+    totals[0] += sign
     n_outputs, n_amounts = terms.codes.shape[1], terms.amounts.shape[1]
     for term in range(n_outputs if n_outputs else n_amounts):
         number = term * terms.n_codes + _code_of(terms.codes, row, term) if n_outputs else term
         if n_amounts:
-            amount = terms.amounts[row, 0 if n_outputs else term]
+            amount = sign * terms.amounts[row, 0 if n_outputs else term]
             _add_amount(amount, terms.exponent, totals, 1 + number * terms.n_limbs)
         else:
-            totals[1 + number] += 1
+            totals[1 + number] += sign
+
+
+@inlined
+def add_row(terms: Terms, row: int, totals: NDArray[np.int64]) -> None:
+    """Add a training row to a row of totals."""
+    add_signed(terms, row, totals, 1)
 
 
 @subroutine

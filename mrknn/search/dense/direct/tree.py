@@ -33,7 +33,7 @@ from mrknn.search.dense.direct.blocks import (
 )
 from mrknn.search.dense.kdtree.build import MAX_DEPTH, grow_tree, join_boxes
 from mrknn.search.dense.kdtree.nodes import Nodes, sort_by_leaf
-from mrknn.search.metrics.formulas import accumulate
+from mrknn.search.metrics.formulas import accumulate, box_total
 from mrknn.search.metrics.named import Metric
 from mrknn.search.rows.dense import as_queries, check_values, float_rows
 from mrknn.search.topk.results import Results
@@ -71,16 +71,6 @@ def _box_leaves(
 
 
 @inlined
-def _box_total(formula: Any, box: NDArray[np.float64], point: NDArray[np.float64]) -> float:
-    """Return a total that no row in a box can be below."""
-    total = 0.0
-    for feature in range(len(point)):
-        nearest = minimum(maximum(point[feature], box[0, feature]), box[1, feature])
-        total = accumulate(formula, total, nearest, point[feature], feature)
-    return total
-
-
-@inlined
 def _search_one(tree: _Tree, home: int, shortlists: Shortlists, stack: NDArray[np.uint32]) -> None:
     nodes, boxes, refiner = tree
     state = shortlists.states[0]
@@ -100,7 +90,7 @@ def _search_one(tree: _Tree, home: int, shortlists: Shortlists, stack: NDArray[n
             height = 1
         height -= 1
         at = stack[height]
-        if _box_total(refiner.formula, boxes[at], point) > state.bound:
+        if box_total(refiner.formula, boxes[at], point) > state.bound:
             continue
         node = nodes[at]
         if node.child:
