@@ -11,7 +11,6 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 
@@ -24,7 +23,9 @@ from mrknn import MRKNNClassifier
 SHAPES = (150, 4), (20_000, 3), (20_000, 30)
 HANG_SECONDS = 180
 GOOD = "answered"
+# Neither of these cuts the call short. Python drops an exception that lands in a finalizer.
 LATE = "too late to interrupt"
+DROPPED = "dropped"
 
 
 def _is_right(shape: tuple[int, int]) -> bool:
@@ -37,13 +38,21 @@ def _is_right(shape: tuple[int, int]) -> bool:
 def _child(call: Callable[[], bool], cache: str | None, parent: Connection) -> None:
     if cache:
         os.environ["NUMBA_CACHE_DIR"] = cache
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    seconds = None
-    with suppress(KeyboardInterrupt):
+    seconds, outcome = None, LATE
+
+    def interrupt(*_: object) -> None:
+        nonlocal outcome
+        outcome = DROPPED
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
         parent.send("started")
         seconds = seconds_of(call)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent.send((seconds, call()))
+    except KeyboardInterrupt:
+        outcome = GOOD if seconds is None else LATE
+    parent.send((outcome if call() else "wrong", seconds))
 
 
 def _first_call(
@@ -60,10 +69,7 @@ def _first_call(
         if delay is not None:
             time.sleep(delay)
             os.kill(child.pid, signal.SIGINT)
-        if not messages.poll(HANG_SECONDS):
-            return "hung", None
-        seconds, is_right = messages.recv()
-        return "wrong" if not is_right else GOOD if seconds is None else LATE, seconds
+        return messages.recv() if messages.poll(HANG_SECONDS) else ("hung", None)
     except EOFError:
         return "crashed or raised", None
     finally:
@@ -82,12 +88,8 @@ def try_interrupts(n_trials: int, shape: tuple[int, int], *, cold: bool) -> Coun
         trial(None)
     span, rng, outcomes = trial(None)[1], np.random.default_rng(0), Counter[str]()
     assert span, "The call fails even if it is left alone."
-    while outcomes.total() - outcomes[LATE] < n_trials:
-        delay = rng.uniform(0, span)
-        outcome, seconds = trial(delay)
-        # A busy machine can delay the signal, but not by a second.
-        is_lost = seconds is not None and seconds > delay + 1
-        outcomes["ignored" if is_lost else outcome] += 1
+    while outcomes.total() - outcomes[LATE] - outcomes[DROPPED] < n_trials:
+        outcomes[trial(rng.uniform(0, span))[0]] += 1
     return outcomes
 
 
@@ -101,7 +103,7 @@ def main() -> None:
         for shape in SHAPES if n_trials else ():
             outcomes = try_interrupts(-(-n_trials // len(SHAPES)), shape, cold=cache == "cold")
             report.row([cache, shape, dict(outcomes)])
-            n_failed = outcomes.total() - outcomes[GOOD] - outcomes[LATE]
+            n_failed = outcomes.total() - outcomes[GOOD] - outcomes[LATE] - outcomes[DROPPED]
             report.at_most(f"The number of failures on {shape}, {cache},", n_failed, 0)
     report.finish()
 

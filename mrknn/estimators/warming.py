@@ -96,7 +96,7 @@ def _common_models() -> Iterator[Any]:
     labels, wide = np.arange(20_000) % 3, rng.random((20_000, 30))
     small, narrow, copies = wide[:150, :4], wide[:, :3], wide[:2000].repeat(10, axis=0)
     correlated = wide[:, :5] @ rng.random((5, 100))
-    for dtype in np.float64, np.float32:
+    for dtype in "f8", "f4":
         for rows in small, narrow, wide, copies, correlated:
             yield MRKNNClassifier().fit(rows.astype(dtype), labels[: len(rows)])
         for metric, rows in ("cosine", wide), ("manhattan", wide), ("manhattan", narrow):

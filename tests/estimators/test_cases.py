@@ -14,6 +14,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 from mrknn import MRKNNClassifier
 from mrknn.jit.pool import Pool
+from mrknn.jit.workers import Workers
 
 ORIGIN = [[0]]
 
@@ -40,15 +41,21 @@ def test_distance_ties_go_to_the_earlier_row(fit, k):
 @pytest.mark.parametrize("n_partitions", [1, 2])
 @pytest.mark.parametrize("n_queries", [1, 200])
 def test_ties_do_not_depend_on_threads(fit, n_queries, n_partitions, monkeypatch):
-    rows = np.full(600, 9)
+    rows = np.arange(9, 609)
     rows[[0, 1, 290, 560, 599]] = 2, 2, 2, 1, 2
     model = fit(rows, k=3, n_jobs=2, n_partitions=n_partitions)
-    jobs, submit = [], Pool.submit
+    searches, real_map = [], Workers.map
+
+    def spy(workers, function, tasks, report=False):
+        searches.extend([len(tasks)] if report else [])
+        return real_map(workers, function, tasks, report=report)
+
     monkeypatch.setattr("mrknn.jit.workers.SHORTEST_TASK_NS", 1)
-    monkeypatch.setattr(Pool, "submit", lambda pool, job: (jobs.append(job), submit(pool, job)))
+    monkeypatch.setattr(Workers, "map", spy)
     found = model.kneighbors(ORIGIN * n_queries, return_distance=False)
     assert found.tolist() == [[560, 0, 1]] * n_queries
-    assert jobs or n_queries == 1
+    # Only a tree does not share one query's rows between threads.
+    assert min(searches) > 1 or (n_queries == 1 and model.algorithm != "brute")
 
 
 def test_tied_vote_goes_to_the_first_class(fit):
