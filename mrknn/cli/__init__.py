@@ -4,10 +4,12 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from mrknn.cli.arguments import parse_arguments
+from mrknn.tables.errors import TableError
 
 INTERRUPTED = 130
 
@@ -26,11 +28,21 @@ def _gather(kind: Any, options: Namespace) -> Any:
     return kind(*values)
 
 
+def _run(options: Namespace) -> None:
+    run = import_module(f"mrknn.cli.{options.command}").run
+    gather = partial(_gather, run.__annotations__["settings"])
+    try:
+        run(gather(options))
+    except TableError as error:
+        from mrknn.cli.refusal import explain
+
+        raise explain(error, options.arguments, gather) from None
+
+
 def execute(options: Namespace) -> int:
     """Run a parsed command. What goes wrong becomes a message and a status."""
     try:
-        run = import_module(f"mrknn.cli.{options.command}").run
-        run(_gather(run.__annotations__["settings"], options))
+        _run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         print("mrknn: interrupted", file=sys.stderr)

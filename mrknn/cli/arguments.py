@@ -10,6 +10,8 @@ from typing import Any
 from mrknn import __version__
 
 DEFAULT_MAX_K = {"predict": 10, "tune": 30}
+INPUT_FORMATS = ["csv", "whitespace", "arff", "keel", "libsvm", "jsonl"]
+INPUT_FORMATS += ["parquet", "feather", "orc", "excel"]
 SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([kmgt])(?:i?b)?", re.IGNORECASE)
 
 PREDICT_EXAMPLES = """examples:
@@ -149,6 +151,8 @@ def _add_columns(group: Any) -> None:
 
 
 def _add_dialect(add: Callable[..., Any]) -> None:
+    add("--input-format", choices=INPUT_FORMATS, metavar="NAME", help=", ".join(INPUT_FORMATS))
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="(default: utf-8)")
     add("--separator", type=_separator, metavar="CHAR", help="between fields")
     add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark: . or ,")
@@ -180,8 +184,9 @@ def _add_command(commands: Any, name: str, purpose: str, usage: str, examples: s
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    command.set_defaults(task="classify", keep=[], training_ids=False)
     add = command.add_argument
-    add("train", nargs="+", metavar="TRAIN", help="CSV, TSV or Parquet files, folders or globs")
+    add("train", nargs="+", metavar="TRAIN", help="files, folders, globs, or - for standard input")
     add(
         "--max-k",
         "--max_K",
@@ -198,7 +203,7 @@ def _add_command(commands: Any, name: str, purpose: str, usage: str, examples: s
     add("-q", "--quiet", action="store_true", help="show no summary or progress")
     _add_model(command.add_argument_group("the model").add_argument)
     _add_columns(command.add_argument_group("columns, by name or by number from 1"))
-    _add_dialect(command.add_argument_group("CSV files, if mrknn cannot tell").add_argument)
+    _add_dialect(command.add_argument_group("files, if mrknn cannot tell").add_argument)
     _add_backend(command.add_argument_group("where to search"))
 
 
@@ -222,6 +227,7 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         command.error(f"unknown option {unknown[0]}")
     # Training files may also follow the options.
     options.train += others
+    options.arguments = list(arguments)
     if options.p is not None and options.metric not in (None, "minkowski"):
         command.error(f"-p is the power of the minkowski metric, not of {options.metric}")
     if options.command == "predict" and (options.k or 0) > (options.max_k or math.inf):

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from mrknn.backends import Backend
 from mrknn.backends.engine import Batch
@@ -55,6 +56,8 @@ def run(settings: PredictSettings) -> None:
         n_unseen = queries.count_unseen(survey)
         say(settings, describe_training(training, settings.scale))
         say(settings, describe_test(queries, survey, n_unseen))
+        if settings.plot and not queries.n_labelled:
+            raise ValueError(f"--plot draws the accuracy, but {test.name} has no labels to score.")
         encoder = Encoder.of(survey, settings.scale, settings.power)
         encoder = replace(encoder, has_spare=n_unseen > 0)
         model = fit_model(training, encoder, settings, runtime)
@@ -94,8 +97,6 @@ def _read(
     is_fetched = in_tasks and files[0].is_remote and files[0].is_parquet
     layout = backend.apply(decide, [files])[0] if is_fetched else decide(files)
     queries = Queries(test, layout)
-    if settings.plot and not queries.n_labelled:
-        raise ValueError(f"--plot draws the accuracy for each K, but {test.name} has no labels.")
     if in_tasks:
         return read_in_tasks(files, layout, settings, backend), queries
     return read_here(files, layout, settings), queries
@@ -117,7 +118,7 @@ class _Tally:
         rows = self._encoder.encode(self._queries.chunks(run))
         return self._model.checked(rows, self._asked.jobs)
 
-    def answers(self, runtime: Runtime) -> Iterator[tuple[list[str], Votes]]:
+    def answers(self, runtime: Runtime) -> Iterator[tuple[pa.Array, Votes]]:
         """Yield the keys and votes of the test rows, in order."""
         asked, ks = self._asked, self.ks
         question = Question(ks[-1], ks[0], asked.weights, asked.proba)

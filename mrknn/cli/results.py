@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import PurePath
 from typing import IO, Any, NamedTuple
 
@@ -13,13 +14,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrknn.prediction.votes import Votes
+from mrknn.tables.read.raw import as_text
 
 # What a spreadsheet would run, unless it is a number or a sign by itself.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 HARMLESS = re.compile(r"[-+]((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?")
 
 # The keys of some test rows, and their votes.
-Answers = Iterable[tuple[list[str], Votes]]
+Answers = Iterable[tuple[pa.Array, Votes]]
 
 
 class Contents(NamedTuple):
@@ -64,7 +66,7 @@ def _write_json(stream: IO[bytes], contents: Contents, answers: Answers) -> None
     )
     opening = "{\n"
     for keys, votes in answers:
-        rows = _rows(list(map(encode, keys)), labels, votes)
+        rows = _rows(list(map(encode, as_text(keys).to_pylist())), labels, votes)
         stream.write((opening + ",\n".join(map(template.__mod__, rows))).encode())
         opening = ",\n"
     stream.write(b"\n}\n")
@@ -75,7 +77,7 @@ def _rows(keys: list[str], labels: NDArray[Any], votes: Votes) -> Iterator[tuple
     return zip(keys, *labels[votes.winners.T].tolist(), *shares.T.tolist(), strict=True)
 
 
-def _as_text(cell: str) -> str:
+def _defused(cell: str) -> str:
     return f"'{cell}" if cell.startswith(FORMULA_STARTS) and not HARMLESS.fullmatch(cell) else cell
 
 
@@ -88,26 +90,25 @@ def _write_csv(stream: IO[bytes], contents: Contents, answers: Answers) -> None:
         csv.writer(text, lineterminator="\n", quoting=quoting).writerows(rows)
         stream.write(text.getvalue().encode())
 
-    labels = np.array(list(map(_as_text, contents.classes)), object)
+    labels = np.array(list(map(_defused, contents.classes)), object)
     write([contents.column_names], [])
-    for keys, votes in answers:
-        write(_rows(list(map(_as_text, keys)), labels, votes), keys)
+    for ids, votes in answers:
+        keys = as_text(ids).to_pylist()
+        write(_rows(list(map(_defused, keys)), labels, votes), keys)
 
 
 def _write_parquet(stream: IO[bytes], contents: Contents, answers: Answers) -> None:
     import pyarrow.parquet
 
-    labels, n_texts = pa.array(contents.classes), 1 + (contents.max_k or 1)
-    schema = pa.schema(
-        (name, pa.string() if column < n_texts else pa.float64())
-        for column, name in enumerate(contents.column_names)
+    labels, names = pa.array(contents.classes), contents.column_names
+    tables = (
+        pa.table([keys, *map(labels.take, winners.T), *shares.reshape(len(keys), -1).T], names)
+        for keys, (winners, shares) in answers
     )
-    with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
-        for keys, votes in answers:
-            shares = votes.shares.reshape(len(keys), -1)
-            writer.write(
-                pa.table([keys, *map(labels.take, votes.winners.T), *shares.T], schema=schema)
-            )
+    first = next(tables)
+    with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write(table)
 
 
 WRITERS = {"json": _write_json, "csv": _write_csv, "parquet": _write_parquet}

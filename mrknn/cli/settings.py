@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from mrknn import backends
 from mrknn.prediction.model import Runtime
 from mrknn.search import Method, Metric
-from mrknn.tables.read.delimited import Dialect
-from mrknn.tables.schema.layout import Choices
+from mrknn.tables.read.dialect import Dialect
+from mrknn.tables.schema.choices import Choices
 
 POWERS = {"manhattan": 1, "chebyshev": math.inf}
 

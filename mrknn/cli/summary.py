@@ -7,9 +7,12 @@ from collections.abc import Iterable, Iterator
 from mrknn.cli.settings import Settings
 from mrknn.cli.training import Training
 from mrknn.tables.errors import counted, listed, quoted
-from mrknn.tables.schema.heading import Heading
+from mrknn.tables.read.raw import Kind, are_numeric, is_gap
+from mrknn.tables.schema.choices import ID_LIKE_NAME
+from mrknn.tables.schema.heading import LABEL_NAMES, Heading, fold
 from mrknn.tables.schema.queries import Queries
-from mrknn.tables.schema.survey import Survey, find_lookalikes
+from mrknn.tables.schema.spellings import find_lookalikes
+from mrknn.tables.schema.survey import Survey
 
 SCALINGS = {
     "minmax": "scaled by the training minimum and maximum",
@@ -17,6 +20,10 @@ SCALINGS = {
     "none": "not scaled",
 }
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
+FORMATS = {"parquet": "Parquet", "feather": "Feather", "orc": "ORC", "jsonl": "JSON lines"}
+FORMATS |= {"arff": "ARFF", "libsvm": "LIBSVM", "excel": "a workbook", "whitespace": "whitespace"}
+# The topic of whatever changes the meaning of a result.
+WARNING = "Warning"
 TOPIC_WIDTH = 12
 LINE_WIDTH = 100
 
@@ -24,15 +31,16 @@ Line = tuple[str, str]
 
 
 def say(settings: Settings, lines: Iterable[Line]) -> None:
-    """Print each topic and its text on standard error."""
+    """Print each topic and its text on standard error. Under `quiet`, print warnings alone."""
     wrapper = textwrap.TextWrapper(
         LINE_WIDTH,
         subsequent_indent=" " * TOPIC_WIDTH,
         break_long_words=False,
         break_on_hyphens=False,
     )
-    for topic, text in [] if settings.quiet else lines:
-        print(wrapper.fill(topic.ljust(TOPIC_WIDTH) + text), file=sys.stderr)
+    for topic, text in lines:
+        if topic == WARNING or not settings.quiet:
+            print(wrapper.fill(topic.ljust(TOPIC_WIDTH) + text), file=sys.stderr)
 
 
 def _columns(heading: Heading, columns: Iterable[int]) -> str:
@@ -46,29 +54,55 @@ def _columns(heading: Heading, columns: Iterable[int]) -> str:
 def describe_training(training: Training, scale: str) -> Iterator[Line]:
     survey = training.survey
     layout, heading = survey.layout, survey.layout.heading
-    form = "Parquet"
-    if layout.separator:
-        form = SEPARATORS.get(layout.separator, repr(layout.separator))
-        form += ", decimal commas" * (layout.decimal == ",")
+    form = FORMATS.get(heading.format) or SEPARATORS.get(layout.separator or "")
+    form = (form or repr(layout.separator)) + ", decimal commas" * (layout.decimal == ",")
+    if heading.format in ("csv", "whitespace", "excel"):
         form += ", a header" if heading.named else ", no header"
     files = listed([file.name for file in training.files], 2)
     yield "Training", f"{counted(survey.n_rows, 'row')} from {files} ({form})"
     classes = sorted(survey.labels.counts)
     names = f"{counted(len(classes), 'class', 'classes')}: {listed(list(map(quoted, classes)), 4)}"
     yield "Label", f"{_columns(heading, [layout.label])}, with {names}"
-    if pair := find_lookalikes(classes):
-        yield "", f"{quoted(pair[0])} and {quoted(pair[1])} are two classes"
     if layout.ids:
         yield "Ids", f"{_columns(heading, layout.ids)}, left out of the features"
     filled = {c: s for c, s in zip(layout.numeric, survey.numbers, strict=True) if s.n_values}
     if filled:
         yield "Numbers", f"{_columns(heading, filled)}, {SCALINGS[scale]}"
+    if layout.times:
+        yield "", f"{_columns(heading, sorted(layout.times))} read as times"
+    for column, width in layout.vectors:
+        yield "Embedding", f"{_columns(heading, [column])}, of {width:,} numbers, not scaled"
     if layout.text:
         yield "Categories", _columns(heading, layout.text)
-    if empty := [column for column in layout.numeric if column not in filled]:
-        yield "Empty", f"{_columns(heading, empty)}, ignored"
     if gaps := {column: numbers.n_gaps for column, numbers in filled.items() if numbers.n_gaps}:
         yield "Gaps", f"{sum(gaps.values()):,} in {_columns(heading, gaps)}, given the median"
+    yield from ((WARNING, text) for text in _warn_of_training(survey))
+
+
+def _warn_of_training(survey: Survey) -> Iterator[str]:
+    layout, heading, classes = survey.layout, survey.layout.heading, sorted(survey.labels.counts)
+    is_default = layout.choices.label is None and heading.label is None
+    names = list(map(fold, heading.names))
+    if is_default and names[0] == "class" and names[layout.label] not in LABEL_NAMES:
+        yield f"the label is the last column. If it is {heading.title(0)}, use --label 1"
+    if pair := find_lookalikes(classes):
+        yield f"{quoted(pair[0])} and {quoted(pair[1])} are two classes"
+    for label in filter(is_gap, classes):
+        yield f"{quoted(label)} is taken as a class, not as a missing label"
+    statistics = zip(layout.numeric, survey.numbers, strict=True)
+    if empty := [column for column, numbers in statistics if not numbers.n_values]:
+        yield f"{_columns(heading, empty)} ignored: empty in the training files"
+    is_id = names[0] in ("", "id", "index") or ID_LIKE_NAME.fullmatch(heading.names[0])
+    if 0 in layout.ids and not (is_id or layout.choices.id or 0 in heading.spare):
+        yield f"{_columns(heading, [0])} left out: it counts the rows. To use it, add --no-id"
+    if spare := sorted(
+        {*heading.spare} - {*layout.ids, *layout.features, layout.label, *heading.unnamed}
+    ):
+        yield f"{_columns(heading, spare)} left out: saved as an index, or marked as no feature"
+    for column, text in zip(layout.text, survey.texts, strict=True):
+        is_text = heading.kinds[column] == Kind.TEXT and column not in layout.as_typed
+        if is_text and are_numeric(text.first_values):
+            yield f"{_columns(heading, [column])} taken as categories, being typed as text"
 
 
 def describe_test(queries: Queries, survey: Survey, n_unseen: int) -> Iterator[Line]:
@@ -80,15 +114,30 @@ def describe_test(queries: Queries, survey: Survey, n_unseen: int) -> Iterator[L
         yield "", f"{counted(queries.n_gaps, 'gap')} given the training median"
     if n_unseen:
         yield "", f"{counted(n_unseen, 'cell')} with a category that no training row has"
-    if extra := sorted(set(range(len(heading.names))) - {*parser.places, parser.key}):
-        yield "", f"{_columns(heading, extra)} ignored: not in the training files"
-    if not queries.n_labelled:
+    if queries.labels.counts.keys() <= {""} and not queries.n_labelled:
         yield "", "no labels, so no accuracy"
-    elif n_bare := queries.n_rows - queries.n_labelled:
-        yield "", f"{counted(n_bare, 'row')} without a label left out of the accuracy"
-    if new := sorted(queries.labels.counts.keys() - survey.labels.counts.keys() - {""}):
-        n_rows = counted(sum(queries.labels.counts[label] for label in new), "row")
-        yield (
-            "",
-            f"{n_rows} with a label that no training row has: {listed(list(map(quoted, new)), 4)}",
-        )
+    yield from ((WARNING, text) for text in _warn_of_test(queries, survey))
+
+
+def _warn_of_test(queries: Queries, survey: Survey) -> Iterator[str]:
+    parser, layout = queries.parser, survey.layout
+    heading, labels = parser.heading, queries.labels.counts
+    used = {*parser.places, parser.key, *parser.kept, *heading.spare, *heading.unnamed}
+    if extra := sorted(set(range(len(heading.names))) - used):
+        yield f"{_columns(heading, extra)} of {heading.file} ignored: not in the training files"
+    for column, known, own in zip(layout.text, survey.texts, queries.texts, strict=True):
+        if own.first_values and known.counts.keys().isdisjoint(filter(None, own.counts)):
+            yield (
+                f"{_columns(layout.heading, [column])} tells no rows apart: no training row has "
+                f"any of its test values, such as {quoted(own.first_values[0])}"
+            )
+    if queries.n_labelled and (n_bare := queries.n_rows - queries.n_labelled):
+        yield f"{counted(n_bare, 'row')} without a label left out of the accuracy"
+    if new := sorted(labels.keys() - survey.labels.counts.keys() - {""}):
+        n_rows = counted(sum(labels[label] for label in new), "row")
+        examples = listed(list(map(quoted, new)), 4)
+        if queries.n_labelled:
+            yield f"{n_rows} with a label that no training row has: {examples}"
+        else:
+            classes = listed(list(map(quoted, sorted(survey.labels.counts))), 4)
+            yield f"no accuracy: no test label ({examples}) is a training class ({classes})"

@@ -17,7 +17,7 @@ from mrknn.tables.encode.source import TableSource, row_bytes
 from mrknn.tables.errors import counted
 from mrknn.tables.read.files import File
 from mrknn.tables.schema.layout import Layout
-from mrknn.tables.schema.parsing import Chunk, number_labels, open_chunks
+from mrknn.tables.schema.parsing import Chunk, number_labels, open_all_chunks
 from mrknn.tables.schema.survey import Survey, survey_file
 
 # `--memory` must hold this many copies of the rows: parsed, encoded, indexed, and room to work.
@@ -40,20 +40,21 @@ def read_here(files: list[File], layout: Layout, settings: Settings) -> Training
     kept: list[Chunk] = []
 
     def keep_if_room() -> None:
-        n_features = len(layout.numeric) + sum(len(text.counts) for text in survey.texts)
+        n_features = len(layout.numeric) + layout.n_vector_features
+        n_features += sum(len(text.counts) for text in survey.texts)
         if survey.n_rows * row_bytes(n_features) * HELD_COPIES > settings.memory:
             kept.clear()
 
-    def read(file: File, count: Callable[[int], object]) -> Iterator[Chunk]:
-        for chunk in open_chunks(file, layout)[1]:
+    def read(chunks: Iterator[Chunk], count: Callable[[int], object]) -> Iterator[Chunk]:
+        for chunk in chunks:
             yield chunk
             kept.append(chunk)
             keep_if_room()
             count(chunk.n_rows)
 
     with progress_bar("Reading", settings.shows_progress) as count:
-        for file in files:
-            survey.add_file(read(file, count))
+        for chunks in open_all_chunks(files, layout):
+            survey.add_file(read(chunks, count))
     survey.check()
     return Training(files, survey, kept)
 

@@ -2,8 +2,8 @@
 
 A file becomes rows in four steps, each a batch at a time:
 
-1. `delimited` or `parquet` reads its *cells*. Cells of a CSV file stay text, so that no guess of
-   the reader's can change a value.
+1. The reader of its format yields its *cells*. Cells of a text file stay text, so that no guess
+   of the reader's can change a value.
 2. A `Layout`, decided once from the first rows, says what each column is for. With it, `parsing`
    turns cells into a *chunk* of numbers and categories, or names the cell that is neither.
 3. A `Survey` gathers the statistics of the training chunks. Surveys merge exactly, so the result

@@ -1,12 +1,35 @@
 """The error for a table that cannot be read, and the wording that messages share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 LONGEST_QUOTE = 60
+# Stands in a suggested option for a column that only the user can name.
+ANY_COLUMN = "COLUMN"
 
 
 class TableError(ValueError):
-    """A table is broken or ambiguous. The message names the place, the cause and the fix."""
+    """A table is broken or ambiguous. The message names the place, the cause and the fix.
+
+    Attributes
+    ----------
+    problems : list of str
+        The lines of the message: one for each problem.
+    fixes : list of tuple of str
+        The command's options, each with its value, that most likely get past the problems.
+    """
+
+    def __init__(self, message: str, *fix: str) -> None:
+        super().__init__(message)
+        self.problems, self.fixes = [message], [fix] if fix else []
+
+
+def refuse(errors: Iterable[TableError]) -> None:
+    """Raise one TableError for all of these, if there are any."""
+    if errors := list(errors):
+        problems = list(dict.fromkeys(line for error in errors for line in error.problems))
+        joined = TableError("\n".join(problems))
+        joined.problems, joined.fixes = problems, [fix for error in errors for fix in error.fixes]
+        raise joined
 
 
 def quoted(value: str) -> str:

@@ -135,8 +135,8 @@ def test_a_last_column_that_holds_no_classes(mrknn, tables, last):
 
 
 @pytest.mark.parametrize("n_rows", [40, 2500])
-def test_timestamps_are_refused_by_name(mrknn, n_rows):
-    times = pd.date_range("2024-01-01", periods=n_rows, freq="min")
+def test_times_that_are_not_iso_are_refused_by_name(mrknn, n_rows):
+    times = pd.date_range("2024-01-01", periods=n_rows, freq="min").strftime("%d/%m/%Y %H:%M")
     pd.DataFrame({"Sent at": times, "x": 0.5, "y": ["a", "b"] * (n_rows // 2)}).to_csv("train.csv")
     write("test.csv", "Sent at,x\n2025-01-01 00:00:00,1\n")
     assert "--drop 'Sent at'" in mrknn.refusal()
@@ -170,7 +170,9 @@ def test_a_table_of_text_alone(mrknn, header):
     assert mrknn.predict("-k", 1) == {"0": "no", "1": "yes"}
 
 
-@pytest.mark.parametrize("header", ["0,1,2", "2019,2020,class", "x,2020,class"])
+@pytest.mark.parametrize(
+    "header", ["0,1,2", "2019,2020,class", "x,2020,class", "0.5,1.5,kind", "4000,3000,class"]
+)
 def test_numbers_as_column_names_are_ambiguous(mrknn, header):
     write("train.csv", f"{header}\n" + "0.5,0.5,a\n9.5,9.5,b\n" * 15)
     write("test.csv", f"{header}\n9,9,b\n")
@@ -185,7 +187,7 @@ def test_headerless_files_must_have_the_same_width(mrknn):
 
 
 def test_parquet_types(mrknn):
-    table = pd.DataFrame({"on": [True, False], "n": [5, 5], "list": [[1], [2]], "y": [7, 8]})
+    table = pd.DataFrame({"on": [True, False], "n": [5, 5], "list": [["a"], []], "y": [7, 8]})
     table.to_parquet("train.parquet")
     write("test.csv", "on,n\nFalse,5\nTrue,5\n")
     assert "--drop list" in mrknn.refusal(train="train.parquet")

@@ -146,7 +146,7 @@ def test_a_terminal_shows_progress(mrknn, monkeypatch, memory):
         (["./train.csv"], "given twice"),
         (["test.csv"], "also one of the training files"),
         (["--test", "*.csv"], "takes one file"),
-        (["--test", "-"], "is a pipe"),
+        (["--test", "/dev/null"], "a device"),
     ],
 )
 def test_bad_options(mrknn, options, cause):

@@ -71,6 +71,12 @@ SAME = {
     "pandas-index.csv": lambda rows: frame(rows).to_csv(),
     "pandas-index-twice.csv": lambda rows: frame(rows).rename_axis("Unnamed: 0").to_csv(),
     "table.CSV.GZ": lambda rows: gzip.compress(as_csv(rows).encode()),
+    "unmarked-gzip.csv": lambda rows: gzip.compress(as_csv(rows).encode()),
+    "separator-line.csv": lambda rows: "sep=;\r\n" + decimal_commas(rows),
+    "header-ends-in-a-comma.csv": lambda rows: [[*HEADER, ""], *rows[1:]],
+    "rows-end-in-commas.csv": lambda rows: [HEADER, *([*row, ""] for row in rows[1:])],
+    "excel-gaps.csv": gaps_as("#N/A"),
+    "hive_0": lambda rows: as_csv(gaps_as(r"\N")(rows), delimiter="\x01"),
     "table.csv.bz2": lambda rows: bz2.compress(as_csv(rows).encode()),
     "table.parquet": lambda rows: frame(rows).to_parquet(),
     "typed.parquet": lambda rows: (
@@ -92,12 +98,13 @@ REFUSED = {
     ),
     "units": (each_cell(lambda c: f"{c} cm" if "." in c else c), r"column 'Height'.* units"),
     "currency": (each_cell(lambda c: f"${c}" if "." in c else c), r"column 'Height': '\$"),
+    "joined units": (each_cell(lambda c: f"{c}kg" if "." in c else c), r"'Height'.* units"),
+    "rupees": (each_cell(lambda c: f"₹{c}" if "." in c else c), r"column 'Height': '₹"),
     "quoted decimal commas": (lambda rows: decimal_commas(rows, ","), r"--decimal ','"),
     "title": (lambda rows: [["Customers"], [], *rows], r"line 1: 'Customers'.* --skip 2"),
     "padded title": (lambda rows: [["Customers"] + [""] * 5, *rows], r"--skip 1"),
-    "separator line": (lambda rows: "sep=,\n" + as_csv(rows), r"--skip 1"),
     "units row": (lambda rows: [HEADER, ["", "cm", "", "", "", "-"], *rows[1:]], r"line 2.* units"),
-    "header again": (lambda rows: [*rows, *rows], r"'Height' cannot.* a header"),
+    "header again": (lambda rows: [*rows, *rows], r"line \d+ has no numbers.* a header"),
     "totals": (lambda rows: [*rows, ["Total", "9", "9", "", "", "3"]], r"row of totals"),
     "long row": (lambda rows: [*rows[:7], [*rows[7], "x"], *rows[8:]], r"line 8: .* 7 fields"),
     "short row": (lambda rows: [*rows[:7], rows[7][:4], *rows[8:]], r"line 8: .* 4 fields"),
@@ -110,7 +117,6 @@ REFUSED = {
     "utf-16": (lambda rows: as_csv(rows).encode("utf-16"), r"--encoding"),
     "utf-16 unmarked": (lambda rows: as_csv(rows[:1]).encode("utf-16-le"), r"--encoding"),
     "workbook": (lambda rows: b"PK\x03\x04\x14\x00", r"workbook"),
-    "unmarked gzip": (lambda rows: gzip.compress(as_csv(rows).encode()), r"ends in .gz"),
     "header alone": (lambda rows: rows[:1], r"no rows of data"),
     "empty": (lambda rows: "", r"saved.csv is empty"),
 }
@@ -165,8 +171,9 @@ def test_skipping_never_drops_rows_of_a_file_without_a_title(mrknn):
 
 
 @pytest.mark.parametrize("number", ["1,234", "1.234"])
-def test_a_fraction_or_thousands(mrknn, number):
-    write("train.csv", f"x;y\n{number};a\n500;b\n")
+@pytest.mark.parametrize("separator", ";\t")
+def test_a_fraction_or_thousands(mrknn, number, separator):
+    write("train.csv", f"x;y\n{number};a\n975;b\n".replace(";", separator))
     write("test.csv", "x\n1\n")
     assert f"'{number}' could be a fraction or thousands" in mrknn.refusal()
     assert mrknn.predict("-k", 1, "--decimal", number[1]) == {"0": "a"}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mrknn.tables.errors import TableError
-from mrknn.tables.read.delimited import Dialect
+from mrknn.tables.read.dialect import Dialect
 from mrknn.tables.read.files import find_files
 from mrknn.tables.read.formats import read_cells
 

@@ -7,9 +7,10 @@ from mrknn.search import Method
 from mrknn.tables.encode.encoder import Encoder
 from mrknn.tables.encode.source import TableSource, row_bytes
 from mrknn.tables.errors import TableError
-from mrknn.tables.read.delimited import Dialect
+from mrknn.tables.read.dialect import Dialect
 from mrknn.tables.read.files import find_files
-from mrknn.tables.schema.layout import Choices, find_layout
+from mrknn.tables.schema.choices import Choices
+from mrknn.tables.schema.layout import find_layout
 from mrknn.tables.schema.survey import survey_file
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.tables.schema.parsing import Chunk, Words
+from mrknn.tables.schema.parsing import Chunk
 from mrknn.tables.schema.statistics import Statistics
 from mrknn.tables.schema.survey import Survey
 
@@ -66,7 +66,7 @@ def _terms(column: Statistics, scale: str) -> tuple[float, float, float]:
 
 @dataclass(frozen=True)
 class Encoder:
-    """Makes rows of the scaled numbers, followed by one column for each category.
+    """Makes rows of the scaled numbers, then any embeddings, then one column for each category.
 
     A row has `mark` in the column of its category. Two marks make a distance of 1, so a mismatch
     counts as much as the full range of a min-max scaled column.
@@ -78,6 +78,7 @@ class Encoder:
         For each text column, the number of each of its training values.
     power : float
         The metric's Minkowski power.
+    n_vector_features : int
     has_spare : bool
         Whether a last column holds the marks of the categories that no training row has.
     """
@@ -85,34 +86,37 @@ class Encoder:
     scaling: Scaling
     categories: list[dict[str, int]]
     power: float
+    n_vector_features: int = 0
     has_spare: bool = False
 
     @classmethod
     def of(cls, survey: Survey, scale: str, power: float) -> "Encoder":
         categories = [number_values(vocabulary.counts) for vocabulary in survey.texts]
-        return cls(Scaling.of(survey.numbers, scale), categories, power)
+        scaling = Scaling.of(survey.numbers, scale)
+        return cls(scaling, categories, power, survey.layout.n_vector_features)
 
     @property
     def n_features(self) -> int:
-        return len(self.scaling.fills) + sum(map(len, self.categories)) + self.has_spare
+        n_numbers = len(self.scaling.fills) + self.n_vector_features
+        return n_numbers + sum(map(len, self.categories)) + self.has_spare
 
     def encode(self, chunks: Sequence[Chunk]) -> NDArray[np.float64]:
         """Return consecutive chunks as an array of shape (n_rows, n_features)."""
         rows = np.zeros((sum(chunk.n_rows for chunk in chunks), self.n_features))
         start = 0
         for chunk in chunks:
-            self._fill(rows[start : start + chunk.n_rows], chunk.numbers, chunk.texts)
+            self._fill(rows[start : start + chunk.n_rows], chunk)
             start += chunk.n_rows
         return rows
 
-    def _fill(
-        self, rows: NDArray[np.float64], numbers: NDArray[np.float64], texts: list[Words]
-    ) -> None:
-        self.scaling.apply(numbers, rows)
-        first = len(numbers)
+    def _fill(self, rows: NDArray[np.float64], chunk: Chunk) -> None:
+        self.scaling.apply(chunk.numbers, rows)
+        first = len(chunk.numbers) + self.n_vector_features
+        if chunk.vectors is not None:
+            rows[:, len(chunk.numbers) : first] = chunk.vectors
         mark = 0.5 ** (1 / self.power)
         n_unseen = np.zeros(len(rows))
-        for words, categories in zip(texts, self.categories, strict=True):
+        for words, categories in zip(chunk.texts, self.categories, strict=True):
             codes = words.numbered(categories)
             seen = np.flatnonzero(codes >= 0)
             rows[seen, first + codes[seen]] = mark

@@ -1,1 +1,1 @@
-"""From files to raw batches of cells. Start at `formats`; `files` finds and opens them."""
+"""From files to raw batches of cells. Start at `formats`; `files` finds them."""

@@ -1,23 +1,34 @@
-"""Find and open files: on this machine, or wherever the `hadoop` command can reach."""
+"""Find files: on this machine, or wherever the `hadoop` command can reach."""
 
+import atexit
 import glob
 import os
 import re
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import PurePath
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from pathlib import Path, PurePath
 from typing import IO, NamedTuple
-
-import pyarrow as pa
+from urllib.parse import unquote
 
 from mrknn.errors import BackendError
 from mrknn.hadoop_client import Client
 from mrknn.tables.errors import TableError
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 PARQUET_SUFFIXES = (".parquet", ".pq")
 URI = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 LOCAL_URI = "file://"
+PARTITION = re.compile(r"([^=]+)=(.*)")
+PARTITION_GAP = "__HIVE_DEFAULT_PARTITION__"
+# In these tables' folders, a log says which files still count.
+TABLE_LOGS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
+TABLE_LOGS |= {
+    "../metadata/*.metadata.json": "an Iceberg",
+    "metadata/*.metadata.json": "an Iceberg",
+}
 
 
 class File(NamedTuple):
@@ -45,6 +56,12 @@ class File(NamedTuple):
     def is_parquet(self) -> bool:
         return self.name.lower().endswith(PARQUET_SUFFIXES)
 
+    @property
+    def partitions(self) -> dict[str, str]:
+        """The columns and values that folders such as `origin=EWR` give to all its rows."""
+        matches = map(PARTITION.fullmatch, PurePath(self.name).parts[:-1])
+        return {unquote(m[1]): unquote(m[2].replace(PARTITION_GAP, "")) for m in matches if m}
+
 
 def find_files(patterns: Sequence[str]) -> list[File]:
     """Expand paths, folders and globs: in the order given, and by name within each."""
@@ -52,11 +69,11 @@ def find_files(patterns: Sequence[str]) -> list[File]:
     for pattern in patterns:
         is_remote = URI.match(pattern) and not pattern.startswith(LOCAL_URI)
         sizes = _list_remote(pattern) if is_remote else _list_local(pattern)
+        # Hadoop and Spark leave markers and empty parts beside their output.
         found = [
             file
             for file, size in sorted(sizes.items())
-            # Hadoop and Spark leave markers and empty parts beside their output.
-            if file.name == pattern or (size and PurePath(file.name).name[0] not in "._")
+            if file.name == pattern or (size and not _is_hidden(file.name, pattern))
         ]
         if not found:
             raise TableError(f"{pattern}: no such file, or none with anything in it.")
@@ -67,60 +84,115 @@ def find_files(patterns: Sequence[str]) -> list[File]:
     return list(files.values())
 
 
+def _is_hidden(path: str, pattern: str) -> bool:
+    """Return whether a file, or a folder of it that the pattern does not name, is set aside."""
+    named = PurePath(os.path.expanduser(pattern)).parts
+    *folders, name = PurePath(path).parts
+    folders = [part for part in folders if part not in named and not PARTITION.fullmatch(part)]
+    return any(part[0] in "._" for part in [*folders, name])
+
+
 def _list_local(pattern: str) -> dict[File, int]:
     scheme = LOCAL_URI if pattern.startswith(LOCAL_URI) else ""
     path = os.path.expanduser(pattern.removeprefix(scheme))
-    if path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
-        raise TableError(f"{pattern} is a pipe or a device. Tables are read twice: save it first.")
+    if Path(path).is_char_device() or (path == "-" and sys.stdin.isatty()):
+        raise TableError(f"{pattern} is a terminal or a device. Name a file, or pipe a table in.")
+    if path == "-" or Path(path).is_fifo():
+        copy = _saved(sys.stdin.buffer if path == "-" else (path, os.stat(path).st_ino))
+        return {File("standard input" if path == "-" else pattern, copy): os.path.getsize(copy)}
     paths = []
     for match in [path] if os.path.exists(path) else glob.glob(path, recursive=True):
         if not os.path.isdir(match):
             paths.append(match)
         elif "**" not in path:
-            paths += [os.path.join(match, name) for name in os.listdir(match)]
-    for path in filter(os.path.isdir, paths):
-        if PurePath(path).name[0] not in "._":
-            raise _nested(path)
+            paths += _list_folder(match)
+    for folder in {os.path.dirname(path) for path in paths}:
+        _refuse_logged_table(folder)
     return {
         File(scheme + path, os.path.realpath(path), bool(scheme)): os.path.getsize(path)
         for path in filter(os.path.isfile, paths)
     }
 
 
+def _list_folder(folder: str) -> Iterator[str]:
+    _refuse_logged_table(folder)
+    for entry in os.scandir(folder):
+        if not entry.is_dir():
+            yield entry.path
+        elif _is_partition(entry.path):
+            yield from _list_folder(entry.path)
+
+
+def _refuse_logged_table(folder: str) -> None:
+    root = PurePath(os.path.abspath(folder))
+    while PARTITION.fullmatch(root.name):
+        root = root.parent
+    for log, what in TABLE_LOGS.items():
+        if (root.name == "data" or not log.startswith("..")) and glob.glob(log, root_dir=root):
+            raise _logged_table(str(root), what)
+
+
+def _logged_table(folder: str, what: str) -> TableError:
+    return TableError(
+        f"{folder} is {what} table, whose files also hold rows that were deleted. Export its "
+        "current rows as Parquet."
+    )
+
+
+def _is_partition(folder: str) -> bool:
+    """Return whether a folder inside a folder is part of the table, or else is set aside."""
+    name = PurePath(folder).name
+    if name in TABLE_LOGS:
+        raise _logged_table(folder.removesuffix(name), TABLE_LOGS[name])
+    if not PARTITION.fullmatch(name) and name[0] not in "._":
+        raise TableError(f"{folder} is a folder inside a folder. Name the files, or use a glob.")
+    return PARTITION.fullmatch(name) is not None and name[0] != "."
+
+
+@cache
+def _saved(pipe: IO[bytes] | tuple[str, int]) -> str:
+    """Return the path of a copy of a stream or a named pipe, since tables are read twice."""
+    descriptor, path = tempfile.mkstemp(prefix="mrknn-")
+    atexit.register(os.remove, path)
+    with open(descriptor, "wb") as copy:
+        if isinstance(pipe, tuple):
+            with open(pipe[0], "rb") as stream:
+                shutil.copyfileobj(stream, copy)
+        else:
+            shutil.copyfileobj(pipe, copy)
+    return path
+
+
 def _list_remote(pattern: str) -> dict[File, int]:
-    with _hadoop("-ls", pattern) as output:
-        entries = [line.split(None, 7) for line in os.fsdecode(output.read()).splitlines()]
-    sizes = {}
-    for mode, _, _, _, size, _, _, uri in (entry for entry in entries if len(entry) == 8):
-        if mode.startswith("-"):
-            sizes[File(uri, uri, shared=True)] = int(size)
-        elif mode.startswith("d") and PurePath(uri).name[0] not in "._":
-            raise _nested(uri)
+    sizes, patterns = {}, [pattern]
+    while patterns:
+        with _hadoop("-ls", *patterns) as output:
+            entries = [line.split(None, 7) for line in os.fsdecode(output.read()).splitlines()]
+        patterns = []
+        for mode, _, _, _, size, _, _, uri in (entry for entry in entries if len(entry) == 8):
+            if mode.startswith("-"):
+                sizes[File(uri, uri, shared=True)] = int(size)
+            elif mode.startswith("d") and _is_partition(uri):
+                patterns.append(_escaped(uri))
     return sizes
 
 
-def _nested(folder: str) -> TableError:
-    return TableError(f"{folder} is a folder inside a folder. Name the files, or use a glob.")
+def _escaped(uri: str) -> str:
+    return re.sub(r"[][*?{}\\]", r"\\\g<0>", uri)
+
+
+def open_remote(file: File) -> AbstractContextManager[IO[bytes]]:
+    return _hadoop("-cat", _escaped(file.location))
 
 
 @contextmanager
-def _hadoop(action: str, uri: str) -> Iterator[IO[bytes]]:
+def _hadoop(action: str, *uris: str) -> Iterator[IO[bytes]]:
     """Yield the output of `hadoop fs`."""
     from mrjob.fs.hadoop import HadoopFilesystem
 
     try:
-        with Client(tuple(HadoopFilesystem().get_hadoop_bin())).output("fs", action, uri) as output:
+        client = Client(tuple(HadoopFilesystem().get_hadoop_bin()))
+        with client.output("fs", action, *uris) as output:
             yield output
     except BackendError as error:
-        raise TableError(f"Reading {uri} needs the hadoop command. {error}") from None
-
-
-@contextmanager
-def open_bytes(file: File) -> Iterator[pa.NativeFile]:
-    """Yield a stream of a file's decompressed bytes."""
-    compression = COMPRESSIONS.get(PurePath(file.name).suffix.lower())
-    if file.is_remote:
-        with _hadoop("-cat", re.sub(r"[][*?{}\\]", r"\\\g<0>", file.location)) as output:
-            yield pa.input_stream(output, compression)
-    else:
-        yield pa.input_stream(pa.OSFile(os.fsencode(file.location)), compression)
+        raise TableError(f"Reading {uris[0]} needs the hadoop command. {error}") from None

@@ -2,16 +2,21 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from shlex import quote
 
+import numpy as np
 import pyarrow as pa
 
 from mrknn.tables.errors import TableError, counted, how_to_skip, listed, quoted
-from mrknn.tables.read.delimited import Dialect
+from mrknn.tables.read.dialect import Dialect
 from mrknn.tables.read.raw import (
+    Declared,
+    Kind,
     RawBatch,
+    as_floats,
     is_blank,
     is_gap,
     is_number_like,
@@ -23,6 +28,7 @@ from mrknn.tables.read.raw import (
 PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 JUDGED_ROWS = 1000
 TITLE_ROWS = 10
+LABEL_NAMES = ("label", "target", "class", "category", "species", "outcome", "y")
 
 
 def fold(name: str) -> str:
@@ -44,8 +50,11 @@ class Heading:
         The number of columns, with the empty ones at the end.
     n_numbers : int
         How many numbers the first row of data has.
-    is_typed : bool
-        Whether the file's format gives each column a type.
+    format : str
+    kinds, label, spare, first_index
+        What the format declares, as in `Declared`.
+    n_partitions : int
+        How many of the last columns come from the names of folders.
     """
 
     file: str
@@ -53,17 +62,39 @@ class Heading:
     named: bool
     n_fields: int
     n_numbers: int
-    is_typed: bool = False
+    format: str
+    kinds: tuple[Kind, ...]
+    label: int | None = None
+    spare: tuple[int, ...] = ()
+    first_index: int | None = None
+    n_partitions: int = 0
+
+    @classmethod
+    def of(cls, file: str, format_: str, declared: Declared) -> "Heading":
+        names = tuple(_name(tidy(name)) for name in declared.names)
+        n_numbers = declared.kinds.count(Kind.NUMBER)
+        return cls(file, names, any(declared.names), len(names), n_numbers, format_, *declared[1:])
+
+    @property
+    def indexes(self) -> range:
+        """The LIBSVM indexes of the features."""
+        if self.first_index is None or self.label is None:
+            return range(1, 1)
+        return range(self.first_index, self.first_index + self.label)
 
     def title(self, column: int) -> str:
         """Return what messages call a column."""
         return quoted(self.names[column]) if self.names[column] else str(column + 1)
 
-    def argument(self, column: int) -> str:
-        """Return how to name a column on the command line."""
+    def word(self, column: int) -> str:
+        """Return how an option names a column."""
         name = self.names[column]
         is_plain = name.isprintable() and not name.startswith("-") and self.find(name) == [column]
-        return quote(name) if is_plain else str(column + 1)
+        return name if is_plain else str(column + 1)
+
+    def argument(self, column: int) -> str:
+        """Return how to name a column in a shell."""
+        return quote(self.word(column))
 
     @property
     def unnamed(self) -> list[int]:
@@ -100,13 +131,25 @@ class Heading:
             known = f"It has no header, so give a number from 1 to {len(self.names)}"
         raise TableError(f"{option}: {self.file} has no column {quoted(name)}. {known}.")
 
+    def choose_all(self, entries: Sequence[str], option: str) -> list[int]:
+        """Return the columns that an option's entries name. An entry may have commas between."""
+        names = [
+            name
+            for entry in entries
+            for name in ([entry] if self.find(entry) else entry.split(","))
+        ]
+        return list(dict.fromkeys(self.choose(name.strip(), option) for name in names))
+
     def match(self, other: "Heading", label: int | None = None) -> list[int | None]:
         """Return where another file has each of these columns. It may lack the `label` column."""
         width = len(self.names)
         if self.named and other.named and self.names != other.names:
             return [self._match_name(column, other) for column in range(width)]
+        if self.indexes and other.indexes:
+            features = [other.indexes.index(index) for index in self.indexes]
+            return [*features, *range(len(other.indexes), len(other.names))][:width]
         places: list[int | None] = list(range(width))
-        if label is not None and len(other.names) < width:
+        if label is not None and other.label is None and len(other.names) < width:
             lacks_label = other.n_fields in (width - 1, self.n_fields - 1)
             if lacks_label:
                 return [*places[:label], None, *places[label:-1]]
@@ -138,9 +181,8 @@ def split_heading(
 
     `first` is the heading of the first training file, if this is another.
     """
-    if cells.names is not None:
-        names = tuple(_name(tidy(name)) for name in cells.names)
-        return Heading(cells.file, names, True, len(names), len(names), is_typed=True), cells
+    if cells.declared is not None:
+        return Heading.of(cells.file, cells.format, cells.declared), cells
     top, place, n_fields = cells.row(0), cells.place(0), len(cells.columns)
     header, is_guess = dialect.header, dialect.header is None
     if header is None:
@@ -161,14 +203,17 @@ def split_heading(
         width -= 1
     for column in range(1, width - 1):
         if header and is_guess and not top[column] and not is_blank(rows.columns[column]).all():
+            line = _line_of_names(cells, width)
             raise TableError(
                 f"{place}: column {column + 1} has no name. If the column names are further "
-                f"down, {how_to_skip(_line_of_names(cells, width))}. If they are on this line, "
-                "use --header."
+                f"down, {how_to_skip(line)}. If they are on this line, "
+                "use --header.",
+                *(["--skip", str(line - 1)] if 2 * sum(map(bool, top)) <= width else ["--header"]),
             )
     names = tuple(map(_name, top[:width])) if header else ("",) * width
     n_numbers = sum(map(is_number_like, rows.row(0))) if len(rows.lines) else 0
-    return Heading(cells.file, names, header, n_fields, n_numbers), rows
+    kinds = (Kind.UNKNOWN,) * width
+    return Heading(cells.file, names, header, n_fields, n_numbers, cells.format, kinds), rows
 
 
 def _name(text: str) -> str:
@@ -186,7 +231,9 @@ def _refuse_title(cells: RawBatch, first: Heading) -> None:
         if 2 * sum(bool(first.find(text)) for text in cells.row(row)) > len(cells.columns):
             raise TableError(
                 f"{cells.place(row)} holds the column names, but there are lines above it. To "
-                f"pass over them, {how_to_skip(int(cells.lines[row]))}."
+                f"pass over them, {how_to_skip(int(cells.lines[row]))}.",
+                "--skip",
+                str(cells.lines[row] - 1),
             )
 
 
@@ -219,18 +266,21 @@ def _starts_with_header(cells: RawBatch) -> bool:
     elif signs["recurs"] or not (signs["word over numbers"] or _could_name(filled, signs)):
         return False
     raise TableError(
-        f"{cells.place(0)}: {quoted((cells.separator or '').join(top))} could be column names or "
-        "data. Say which with --header or --no-header."
+        f"{cells.place(0)}: {quoted((cells.separator or ' ').join(top))} could be column names or "
+        "data. Say which with --header or --no-header.",
+        "--header",
     )
 
 
 def _could_name(filled: list[str], signs: Counter[str]) -> bool:
-    """Return whether numbers look like column names: years, or pandas' 0, 1, 2."""
+    """Return whether a row with numbers may be names: years, wavelengths or pandas' 0, 1, 2."""
     if len(filled) > 2 and filled == list(map(str, range(len(filled)))):
         return True
-    numbers = list(filter(is_number_like, filled))
-    are_whole = all(map(str.isdecimal, numbers))
-    return bool(signs["only new"]) and are_whole and numbers == sorted(set(numbers), key=int)
+    if signs["only new"] or any(fold(text) in LABEL_NAMES[:-1] for text in filled):
+        return True
+    numbers = as_floats(pa.array(list(filter(is_number_like, filled))))
+    steps = np.diff(numbers.to_numpy()) if numbers and signs["new"] else []
+    return len(steps) > 1 and abs(np.sign(steps).sum()) == len(steps)
 
 
 def _sign(text: str, below: pa.Array) -> str:
@@ -239,7 +289,7 @@ def _sign(text: str, below: pa.Array) -> str:
     if looks_numeric(below):
         return "word over numbers"
     counts = Counter(map(tidy, below[:JUDGED_ROWS].to_pylist()))
-    if text in counts:
+    if text in counts or below.index(text).as_py() >= 0:
         return "recurs"
     if len(counts) == counts.total():
         return "none"

@@ -3,45 +3,25 @@
 import re
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
-from mrknn.tables.errors import TableError, counted, listed, quoted
-from mrknn.tables.read.delimited import Dialect
+from mrknn.tables.errors import TableError, listed, refuse
+from mrknn.tables.read.dialect import Dialect
 from mrknn.tables.read.files import File
-from mrknn.tables.read.formats import read_cells
-from mrknn.tables.read.raw import as_text, looks_numeric
-from mrknn.tables.schema.heading import Heading, split_heading
-from mrknn.tables.schema.numbers import (
-    NotANumber,
-    find_decimal_mark,
-    holds_numbers,
-    parse_numbers,
-)
+from mrknn.tables.read.raw import Kind, RawBatch, as_text, first_values, looks_numeric
+from mrknn.tables.schema.choices import Choices, choose_label, find_ids, not_the_label, possible_ids
+from mrknn.tables.schema.heading import Heading
+from mrknn.tables.schema.numbers import FRACTION, ISO_TIME, VECTOR, as_lists, find_decimal_mark
+from mrknn.tables.schema.opening import read_rows
+from mrknn.tables.schema.spellings import meaning
 
 # Further files are opened until the sample has this many rows.
 SAMPLE_ROWS = 200
-FEWEST_COUNTED_ROWS = 3
-# Whole numbers that all differ are no accident in this many rows, or in fewer if their range is
-# so narrow that this many equal pairs would be expected.
-TOO_MANY_FOR_CHANCE = 50
-EXPECTED_PAIRS = 7
-ID_LIKE_NAME = re.compile(r".*([ _.-][iI][dD]|[a-z]I[dD])")
-
-
-@dataclass(frozen=True)
-class Choices:
-    """The columns that the user named. A list's entries may hold several, with commas between."""
-
-    label: str | None = None
-    id: str | None = None
-    no_id: bool = False
-    features: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    categorical: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -53,11 +33,17 @@ class Layout:
     ids : tuple of int
         The columns that identify rows, with the best key first.
     numeric, text : tuple of int
-        The features.
+        The features that have one value in each row.
+    vectors : tuple of (int, int)
+        Each embedding's column and length. Its features are not scaled, and have no gaps.
+    times : frozenset of int
+        The numeric columns that hold dates or times, read as seconds.
     as_typed : frozenset of int
-        The text columns that the user declared, whose values are not questioned.
+        The columns that the user or the format declared as categories. They are not questioned.
     unseen : frozenset of int
         The columns that are taken to be numeric only because their first rows are all gaps.
+    spellings : tuple of (int, tuple of str)
+        The numbers and booleans in the first rows of the label and of each text column.
     separator, decimal : str or None
         Those of the first training file. `decimal` is None if its first rows hold no fraction.
     """
@@ -69,69 +55,151 @@ class Layout:
     ids: tuple[int, ...]
     numeric: tuple[int, ...]
     text: tuple[int, ...]
+    vectors: tuple[tuple[int, int], ...]
+    times: frozenset[int]
     as_typed: frozenset[int]
     unseen: frozenset[int]
+    spellings: tuple[tuple[int, tuple[str, ...]], ...]
     separator: str | None
     decimal: str | None
+
+    @property
+    def features(self) -> list[int]:
+        return sorted([*self.numeric, *self.text, *dict(self.vectors)])
+
+    @property
+    def n_vector_features(self) -> int:
+        return sum(width for _, width in self.vectors)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the layout as values that `json.dumps` takes."""
+        return asdict(self) | {name: sorted(getattr(self, name)) for name in _SETS}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Layout":
+        """Return the layout that `to_json` described. Raises ValueError if it is malformed."""
+        try:
+            values = _with_tuples(saved)
+            heading = values["heading"]
+            heading["kinds"] = tuple(map(Kind, heading["kinds"]))
+            values |= {name: frozenset(values[name]) for name in _SETS}
+            values |= {name: part(**values[name]) for name, part in _PARTS.items()}
+            layout = cls(**values)
+            columns = [layout.label, *layout.ids, *layout.features]
+            if len({*columns} & {*range(len(heading["names"]))}) < len(columns):
+                raise ValueError("a column is out of range, or has two uses")
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"The layout of the columns is malformed: {error}.") from None
+        return layout
+
+
+_SETS = "times", "as_typed", "unseen"
+_PARTS = {"dialect": Dialect, "choices": Choices, "heading": Heading}
+
+
+def _with_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list | tuple) else value
 
 
 def find_layout(files: Sequence[File], dialect: Dialect, choices: Choices) -> Layout:
     """Read the first rows of the training files, and decide."""
-    heading, sample, separator, decimal = _sample(files, dialect)
-    width = len(heading.names)
-    if width < 2:
+    choices = Choices(**_with_tuples(asdict(choices)))
+    heading, cells, sample = _sample(files, dialect, choices)
+    if len(heading.names) < 2:
         raise TableError(
             f"{heading.file} has one column, but a label and a feature are needed. If something "
-            "other than , ; | or a tab separates its fields, name it with --separator."
+            "other than , ; | or spaces separates its fields, name it with --separator."
         )
-    features, dropped, as_typed = (
-        _choose_all(heading, getattr(choices, name), f"--{name}")
-        for name in ("features", "drop", "categorical")
+    decimal = dialect.decimal or find_decimal_mark(cells, sample)
+    label, ids, used = _find_roles(heading, sample, choices, decimal)
+    as_typed = set(heading.choose_all(choices.categorical, "--categorical"))
+    as_typed |= {column for column in used if heading.kinds[column] == Kind.CATEGORY}
+    kinds: dict[Kind, list[int]] = {kind: [] for kind in Kind}
+    for c in used:
+        kinds[Kind.TEXT if c in as_typed else _find_kind(heading.kinds[c], sample[c])].append(c)
+    problems = [
+        TableError(
+            f"{heading.file}: column {heading.title(column)} holds neither numbers, text, times "
+            f"nor lists of numbers. Leave it out with --drop {heading.argument(column)}.",
+            "--drop",
+            heading.word(column),
+        )
+        for column in kinds[Kind.OTHER]
+    ]
+    if not (choices.features or choices.id or choices.no_id):
+        problems += possible_ids(heading, sample, kinds[Kind.NUMBER], decimal)
+    refuse(problems)
+    spelled = [label] * (choices.task == "classify") + kinds[Kind.TEXT] if len(files) > 1 else []
+    return Layout(
+        dialect,
+        choices,
+        heading,
+        label,
+        tuple(ids),
+        numeric=tuple(sorted(kinds[Kind.NUMBER] + kinds[Kind.TIME] + kinds[Kind.UNKNOWN])),
+        text=tuple(kinds[Kind.TEXT]),
+        vectors=tuple((column, _length(sample[column])) for column in kinds[Kind.VECTOR]),
+        times=frozenset(kinds[Kind.TIME]),
+        as_typed=frozenset(as_typed),
+        unseen=frozenset(kinds[Kind.UNKNOWN]),
+        spellings=tuple((column, _spellings(cells.columns[column])) for column in spelled),
+        separator=cells.separator,
+        decimal=decimal,
     )
-    label = _choose_label(heading, choices, features, dropped)
-    free = [column for column in range(width) if column not in {label, *dropped}]
-    ids = _find_ids(heading, sample, [c for c in free if c not in features], choices, decimal)
-    if ids and ids[0] in {label, *features}:
-        raise TableError(f"--id: column {heading.title(ids[0])} is also the label or a feature.")
-    used = [c for c in free if c not in ids and (c in features or not features)]
-    if not used:
-        left_out = listed([heading.title(column) for column in ids])
-        raise TableError(
-            f"{heading.file} has no column left to use as a feature."
-            + f" Taken as ids: column {left_out}. Name any feature with --features." * bool(ids)
-        )
-    if not (features or choices.id or choices.no_id):
-        _refuse_possible_ids(heading, sample, [c for c in used if c not in as_typed], decimal)
-    kinds = {c: c not in as_typed and _is_numeric(heading, c, sample[c]) for c in used}
-    numeric = [column for column in used if kinds[column] is not False]
-    text = [column for column in used if kinds[column] is False]
-    unseen = frozenset(column for column in used if kinds[column] is None)
-    roles = tuple(ids), tuple(numeric), tuple(text), frozenset(as_typed), unseen
-    return Layout(dialect, choices, heading, label, *roles, separator, decimal)
 
 
 def _sample(
-    files: Sequence[File], dialect: Dialect
-) -> tuple[Heading, list[pa.Array], str | None, str | None]:
-    """Return the first file's heading, the first rows by column, the separator and decimal mark."""
-    first = None
-    for file in files:
-        with closing(read_cells(file, dialect)) as batches:
-            heading, cells = split_heading(next(batches), dialect, first)
-        if first is None:
-            first, first_cells, sample = heading, cells, cells.columns[: len(heading.names)]
-        else:
-            first = replace(first, n_numbers=first.n_numbers or heading.n_numbers)
-            for column, place in enumerate(first.match(heading)):
-                if place is not None:
-                    sample[column] = _joined(sample[column], cells.columns[place])
-        if len(sample[0]) >= SAMPLE_ROWS:
+    files: Sequence[File], dialect: Dialect, choices: Choices
+) -> tuple[Heading, RawBatch, list[pa.Array]]:
+    """Return the first file's heading and batch, and the first rows of all by column."""
+    needs = partial(_candidates, choices=choices)
+    read = partial(read_rows, dialect=dialect, needs=needs, partitions=_partitions(files, choices))
+    with closing(read(files[0], first=None)) as batches:
+        first, cells = next(batches)
+    if first.first_index is not None and len(files) > 1:
+        # Each LIBSVM file names only the features that it has.
+        indexes = first.indexes
+        for file in [*files[1:], files[0]]:
+            with closing(read(file, first=None, indexes=indexes)) as batches:
+                first, cells = next(batches)
+            indexes = first.indexes or indexes
+    sample = cells.columns[: len(first.names)]
+    for file in files[1:]:
+        if not sample or len(sample[0]) >= SAMPLE_ROWS:
             break
-    assert first is not None
-    if not len(sample[0]):
+        with closing(
+            read(file, first=first, needs=partial(_matching, first, needs(first)))
+        ) as rows:
+            heading, more = next(rows)
+        first = replace(first, n_numbers=first.n_numbers or heading.n_numbers)
+        for column, place in enumerate(first.match(heading)):
+            if place is not None:
+                sample[column] = _joined(sample[column], more.columns[place])
+    if not sample or not len(sample[0]):
         raise TableError(f"{first.file} has no rows of data.")
-    decimal = dialect.decimal or find_decimal_mark(first_cells, sample)
-    return first, sample, first_cells.separator, decimal
+    return first, cells, sample
+
+
+def _partitions(files: Sequence[File], choices: Choices) -> list[str]:
+    """Return the folders' columns that differ among the files, and any that the user may mean."""
+    own, others = files[0].partitions, [file.partitions for file in files[1:]]
+    varying = [name for name in own if any(each.get(name) != own[name] for each in others)]
+    named = [choices.label or "", *choices.features, *choices.drop, *choices.categorical]
+    return varying + [name for entry in named for name in entry.split(",")]
+
+
+def _candidates(heading: Heading, choices: Choices) -> set[int]:
+    """Return the columns that could be used, so that no others are read."""
+    columns = set(heading.choose_all(choices.features, "--features") or range(len(heading.names)))
+    columns |= {0, *heading.spare, choose_label(heading, choices)}
+    return columns - set(heading.choose_all(choices.drop, "--drop"))
+
+
+def _matching(first: Heading, columns: set[int], heading: Heading) -> list[int | None]:
+    places = first.match(heading)
+    return [places[column] for column in columns]
 
 
 def _joined(left: pa.Array, right: pa.Array) -> pa.Array:
@@ -139,84 +207,58 @@ def _joined(left: pa.Array, right: pa.Array) -> pa.Array:
     return pa.concat_arrays(parts if left.type == right.type else list(map(as_text, parts)))
 
 
-def _choose_all(heading: Heading, entries: Sequence[str], option: str) -> set[int]:
-    names = [
-        name for entry in entries for name in ([entry] if heading.find(entry) else entry.split(","))
-    ]
-    return {heading.choose(name.strip(), option) for name in names}
-
-
-def _choose_label(heading: Heading, choices: Choices, features: set[int], dropped: set[int]) -> int:
-    if choices.label is not None:
-        label = heading.choose(choices.label, "--label")
-    else:
-        label = len(heading.names) - 1
-        # pandas saves a DataFrame's index as the last column of a Parquet file.
-        label -= heading.is_typed and label in heading.unnamed
-        if label in heading.find("id") + heading.unnamed:
-            raise TableError(
-                f"{heading.file}: the last column is called 'id' or has no name, so it is not "
-                "taken as the label. Name the label column with --label."
-            )
+def _find_roles(
+    heading: Heading, sample: list[pa.Array], choices: Choices, decimal: str | None
+) -> tuple[int, list[int], list[int]]:
+    """Return the label, the ids and the features."""
+    features = set(heading.choose_all(choices.features, "--features"))
+    dropped = set(heading.choose_all(choices.drop, "--drop"))
+    label = choose_label(heading, choices)
     if label in features | dropped:
         raise TableError(
             f"Column {heading.title(label)} is the label, so it cannot be "
             f"{'a feature' if label in features else 'dropped'}. Name another with --label."
         )
-    return label
-
-
-def _whole_numbers(column: pa.Array, decimal: str | None) -> NDArray[np.float64] | None:
-    try:
-        values = parse_numbers(column, decimal)
-    except (NotANumber, pa.ArrowException):
-        return None
-    return values if (values == np.floor(values)).all() else None
-
-
-def _counts_rows(values: NDArray[np.float64]) -> bool:
-    return len(values) >= FEWEST_COUNTED_ROWS and values[0] in (0, 1) and all(np.diff(values) == 1)
-
-
-def _find_ids(
-    heading: Heading, sample: list[pa.Array], free: list[int], choices: Choices, decimal: str | None
-) -> list[int]:
-    ends = 0, len(heading.names) - 1
-    ids = heading.find("id") + [column for column in heading.unnamed if column in ends]
-    values = None if choices.no_id else _whole_numbers(sample[0], decimal)
-    if values is not None and _counts_rows(values):
-        ids = [*ids, 0]
-    ids = [column for column in ids if column in free]
-    # An id that is named may be in the test file alone.
-    if choices.id and (heading.find(choices.id) or choices.id.isdecimal() or not heading.named):
-        ids.insert(0, heading.choose(choices.id, "--id"))
-    return list(dict.fromkeys(ids))
-
-
-def _refuse_possible_ids(
-    heading: Heading, sample: list[pa.Array], used: list[int], decimal: str | None
-) -> None:
-    for column in used:
-        if column and not ID_LIKE_NAME.fullmatch(heading.names[column]):
-            continue
-        values = _whole_numbers(sample[column], decimal)
-        if values is None or len(sample[column].unique()) < len(values):
-            continue
-        expected_pairs = len(values) * (len(values) - 1) / 2 / (np.ptp(values) + 1)
-        if len(values) >= TOO_MANY_FOR_CHANCE or expected_pairs >= EXPECTED_PAIRS:
-            raise TableError(
-                f"{heading.file}: column {heading.title(column)} holds a different whole number in "
-                f"each of its first {counted(len(values), 'row')}, like an id. Use --id "
-                f"{heading.argument(column)} if it is one, or --no-id if it is a feature."
-            )
-
-
-def _is_numeric(heading: Heading, column: int, cells: pa.Array) -> bool | None:
-    """Return None if there is nothing to tell by."""
-    if pa.types.is_nested(cells.type):
+    if heading.kinds[label] in (Kind.VECTOR, Kind.OTHER):
+        cause = f"column {heading.title(label)} holds several values in each row"
+        likely = [c for c, kind in enumerate(heading.kinds) if kind in (Kind.TEXT, Kind.CATEGORY)]
+        raise not_the_label(heading, cause, likely)
+    free = [column for column in range(len(heading.names)) if column not in {label, *dropped}]
+    ids = find_ids(heading, sample, [c for c in free if c not in features], choices, decimal)
+    if ids and ids[0] in {label, *features}:
+        raise TableError(f"--id: column {heading.title(ids[0])} is also the label or a feature.")
+    used = [c for c in free if (c in features if features else c not in (*ids, *heading.spare))]
+    if not used:
+        left_out = listed([heading.title(column) for column in ids])
         raise TableError(
-            f"{heading.file}: column {heading.title(column)} holds {quoted(str(cells.type))}, not "
-            f"numbers or text. Leave it out with --drop {heading.argument(column)}."
+            f"{heading.file} has no column left to use as a feature."
+            + f" Taken as ids: column {left_out}. Name any feature with --features." * bool(ids)
         )
-    is_numeric = holds_numbers(cells) or looks_numeric(cells)
-    return bool(is_numeric) if heading.is_typed else is_numeric
+    return label, ids, used
+
+
+def _find_kind(declared: Kind, cells: pa.Array) -> Kind:
+    """Return what a column holds, which is UNKNOWN if it has only gaps."""
+    if declared not in (Kind.UNKNOWN, Kind.TEXT):
+        return declared
+    if declared == Kind.UNKNOWN and looks_numeric(cells):
+        return Kind.NUMBER
+    values = first_values(cells)
+
+    def are_most(pattern: re.Pattern[str]) -> bool:
+        return 2 * sum(bool(pattern.fullmatch(value)) for value in values) > len(values)
+
+    # Whole numbers are declared as strings because they are codes. Fractions never are codes.
+    patterns = {Kind.TIME: ISO_TIME, Kind.VECTOR: VECTOR, Kind.NUMBER: FRACTION}
+    found = (kind for kind, pattern in patterns.items() if are_most(pattern))
+    return next(found, Kind.TEXT if values else declared)
+
+
+def _length(cells: pa.Array) -> int:
+    """Return the usual length of a column's lists."""
+    lengths = pc.list_value_length(as_lists(cells[:SAMPLE_ROWS])).fill_null(0)
+    return max(pc.mode(lengths)[0]["mode"].as_py(), 1)
+
+
+def _spellings(cells: pa.Array) -> tuple[str, ...]:
+    return tuple(sorted(value for value in first_values(cells) if meaning(value) is not None))

@@ -1,32 +1,39 @@
 """Turn a file's cells into numbers, categories, labels and keys."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, groupby, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mrknn.tables.errors import TableError, listed, quoted
+from mrknn.tables.errors import TableError, refuse
 from mrknn.tables.read.files import File
-from mrknn.tables.read.formats import read_cells
-from mrknn.tables.read.raw import RawBatch, as_text, is_gap, is_number_like, tidy
-from mrknn.tables.schema.heading import Heading, split_heading
+from mrknn.tables.read.raw import GAPS, RawBatch, as_text, is_gap, tidy
+from mrknn.tables.schema.advice import not_a_number, not_a_target, not_a_vector
+from mrknn.tables.schema.heading import Heading
 from mrknn.tables.schema.layout import Layout
+from mrknn.tables.schema.matching import match_columns
 from mrknn.tables.schema.numbers import (
-    FRACTION,
-    LARGEST_NUMBER,
-    THOUSANDS,
     NotANumber,
     find_decimal_mark,
     parse_numbers,
+    parse_times,
+    parse_vectors,
 )
+from mrknn.tables.schema.opening import ahead, read_rows
+from mrknn.tables.schema.spellings import Spellings
 
-JOINED_CELLS = 2**14
+JOINED_CELLS = 2**16
+MOST_NAMED_COLUMNS = 30
+# Matches whatever cleaning could change. With this many values, it repays looking first.
+UNTIDY = rf"(?i)[^ -~]|^ | $|^({'|'.join(map(re.escape, GAPS))}|true|false)$"
+MANY_VALUES = 200
 
 
 class Words(NamedTuple):
@@ -37,7 +44,10 @@ class Words(NamedTuple):
 
     def numbered(self, numbers: Mapping[str, int]) -> NDArray[np.int32]:
         """Return each row's number, or -1 if its value has none."""
-        return np.array([numbers.get(value, -1) for value in self.values], np.int32)[self.codes]
+        return np.fromiter(map(numbers.get, self.values, repeat(-1)), np.int32)[self.codes]
+
+    def respelled(self, respell: Callable[[str], str]) -> "Words":
+        return Words(list(map(respell, self.values)), self.codes)
 
 
 class Chunk(NamedTuple):
@@ -51,8 +61,15 @@ class Chunk(NamedTuple):
         "" marks a gap.
     labels : Words or None
     keys : Arrow array or None
+        Ids, in the type that the file gives them.
     place : callable
         Says where a row is, for a message.
+    vectors : ndarray of shape (n_rows, n_vector_features) or None
+        The embeddings, side by side, as float32 or float64.
+    targets : ndarray of shape (n_rows,) or None
+        Stands in for `labels` in regression. NaN marks a test row that has none.
+    kept : tuple of Arrow arrays
+        The test file's columns that `Choices.keep` names.
     """
 
     numbers: NDArray[np.float64]
@@ -60,17 +77,30 @@ class Chunk(NamedTuple):
     labels: Words | None
     keys: pa.Array | None
     place: Callable[[int], str]
+    vectors: NDArray[Any] | None = None
+    targets: NDArray[np.float64] | None = None
+    kept: tuple[pa.Array, ...] = ()
 
     @property
     def n_rows(self) -> int:
         return self.numbers.shape[1]
 
     def cut(self, start: int, stop: int) -> "Chunk":
-        """Return the features and labels of a run of the rows."""
-        texts = [Words(values, codes[start:stop]) for values, codes in self.texts]
-        labels = self.labels and Words(self.labels.values, self.labels.codes[start:stop])
-        numbers = self.numbers[:, start:stop]
-        return Chunk(numbers, texts, labels, None, lambda row: self.place(start + row))
+        """Return a run of the rows."""
+        run = slice(start, stop)
+        keys, vectors, targets = (
+            None if part is None else part[run] for part in (self.keys, self.vectors, self.targets)
+        )
+        return Chunk(
+            self.numbers[:, run],
+            [Words(values, codes[run]) for values, codes in self.texts],
+            self.labels and Words(self.labels.values, self.labels.codes[run]),
+            keys,
+            lambda row: self.place(start + row),
+            vectors,
+            targets,
+            tuple(column[run] for column in self.kept),
+        )
 
 
 def regroup(chunks: Iterable[Chunk], n_rows: int) -> Iterator[list[Chunk]]:
@@ -95,7 +125,7 @@ def number_labels(chunks: Iterable[Chunk], classes: Mapping[str, int]) -> NDArra
     return np.concatenate([chunk.labels.numbered(classes) for chunk in chunks if chunk.labels])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Parser:
     """Parses the batches of one file.
 
@@ -103,10 +133,8 @@ class Parser:
     ----------
     heading : Heading
         This file's.
-    places : list of int or None
-        Where this file has each column of the layout.
-    key : int or None
-        This file's column of ids, if they are wanted.
+    places, key, kept
+        Where this file has the columns that are wanted, as in `Places`.
     decimal : str or None
         None if the first rows hold no fraction. Each batch then shows its own mark.
     """
@@ -115,112 +143,97 @@ class Parser:
     heading: Heading
     places: list[int | None]
     key: int | None
+    kept: list[int]
     decimal: str | None
+    is_test: bool
 
     @classmethod
     def of(cls, layout: Layout, heading: Heading, cells: RawBatch, is_test: bool) -> "Parser":
         """Match a file, given its first rows, to the layout."""
-        first = layout.heading
-        places = first.match(heading, layout.label if is_test else None)
-        needed = [*layout.numeric, *layout.text] + [layout.label] * (not is_test)
-        if missing := [column for column in needed if places[column] is None]:
-            fix = ""
-            if is_test and len(missing) == 1:
-                name = first.argument(missing[0])
-                fix = f" If it is the label, use --label {name}. Otherwise use --drop {name}."
-            titles = listed(list(map(first.title, missing)))
-            raise TableError(f"{heading.file} lacks column {titles}, which {first.file} has.{fix}")
+        places, key, kept = match_columns(layout, heading, is_test)
         numeric = [cells.columns[places[column] or 0] for column in layout.numeric]
-        usual = layout.decimal if cells.separator == layout.separator else None
-        decimal = layout.dialect.decimal or find_decimal_mark(cells, numeric, usual)
-        key = _find_key(layout, heading, places) if is_test else None
-        return cls(layout, heading, places, key, decimal if cells.separator else ".")
+        is_alike = (cells.format, cells.separator) == (layout.heading.format, layout.separator)
+        decimal = layout.dialect.decimal if cells.format in ("csv", "whitespace") else "."
+        decimal = decimal or find_decimal_mark(cells, numeric, layout.decimal if is_alike else None)
+        return cls(layout, heading, places, key, kept, decimal, is_test)
 
     def parse(self, cells: RawBatch) -> Chunk:
         layout = self.layout
         columns = [None if place is None else cells.columns[place] for place in self.places]
-        numeric = [columns[column] for column in layout.numeric]
-        decided = replace(self, decimal=self.decimal or find_decimal_mark(cells, numeric) or ".")
-        numbers = decided._parse_numbers(cells, numeric)
-        texts = [_words(columns[column], _category) for column in layout.text]
-        labels = None if columns[layout.label] is None else _words(columns[layout.label], tidy)
-        keys = None
+        numeric, label = [columns[column] for column in layout.numeric], columns[layout.label]
+        decimal = self.decimal or find_decimal_mark(cells, numeric) or "."
+        numbers = self._parse_numbers(cells, numeric, decimal)
+        texts = [self._words(columns[column], column, _category) for column in layout.text]
+        labels = targets = keys = None
+        if label is not None and layout.choices.task == "regress":
+            targets = self._parse_targets(cells, label)
+        elif label is not None:
+            labels = self._words(label, layout.label, tidy)
         if self.key is not None:
-            keys = pc.utf8_trim_whitespace(as_text(cells.columns[self.key]))
-        return Chunk(numbers, texts, labels, keys, cells._replace(columns=[]).place)
+            keys = cells.columns[self.key]
+            keys = pc.utf8_trim_whitespace(keys) if pa.types.is_string(keys.type) else keys
+        kept = tuple(cells.columns[column] for column in self.kept)
+        place, vectors = cells._replace(columns=[]).place, self._parse_vectors(cells, columns)
+        return Chunk(numbers, texts, labels, keys, place, vectors, targets, kept)
 
-    def _parse_numbers(self, cells: RawBatch, columns: list[pa.Array]) -> NDArray[np.float64]:
-        n_rows = len(cells.lines)
+    def _words(self, cells: pa.Array, column: int, clean: Callable[[str], str]) -> Words:
+        coded = as_text(cells).dictionary_encode()
+        values = coded.dictionary.to_pylist()
+        untidy: Iterable[int] = range(len(values))
+        if len(values) > MANY_VALUES:
+            untidy = pc.indices_nonzero(pc.match_substring_regex(coded.dictionary, UNTIDY)).tolist()
+        for at in untidy:
+            values[at] = clean(values[at])
+        words = Words(values, coded.indices.to_numpy())
+        known = dict(self.layout.spellings).get(column)
+        # Test rows are respelled once every training value is known.
+        if known and not self.is_test and self.heading.file != self.layout.heading.file:
+            return words.respelled(Spellings(set(known)))
+        return words
+
+    def _parse_numbers(
+        self, cells: RawBatch, columns: list[pa.Array], decimal: str
+    ) -> NDArray[np.float64]:
+        n_rows, layout = len(cells.lines), self.layout
         numbers = np.empty((len(columns), n_rows))
-        # The columns of a wide text file are short, so several are converted in one call.
-        step = max(JOINED_CELLS // n_rows, 1) if cells.separator else 1
-        for first in range(0, len(columns), step):
-            joined = pa.concat_arrays(columns[first : first + step]) if step > 1 else columns[first]
+        # The columns of a wide or small file are short, so several are converted in one call.
+        step, n_done = JOINED_CELLS // n_rows, 0
+        if step > 1 and not layout.times and len({column.type for column in columns}) == 1:
+            with suppress(NotANumber):
+                while joined := columns[n_done : n_done + step]:
+                    values = parse_numbers(pa.concat_arrays(joined), decimal)
+                    numbers[n_done : n_done + step] = values.reshape(-1, n_rows)
+                    n_done += step
+        faults = []
+        for at in range(n_done, len(columns)):
+            column, values = layout.numeric[at], columns[at]
             try:
-                values = parse_numbers(joined, self.decimal)
+                is_time = column in layout.times
+                numbers[at] = parse_times(values) if is_time else parse_numbers(values, decimal)
             except NotANumber as fault:
-                later, row = divmod(fault.row, n_rows)
-                raise self._not_a_number(cells, row, self.layout.numeric[first + later]) from None
-            numbers[first : first + step] = values.reshape(-1, n_rows)
+                faults.append(not_a_number(layout, column, cells, values, fault.row, decimal))
+                if len(faults) == MOST_NAMED_COLUMNS:
+                    break
+        refuse(faults)
         return numbers
 
-    def _not_a_number(self, cells: RawBatch, row: int, column: int) -> TableError:
-        text = tidy(as_text(cells.columns[self.places[column] or 0])[row].as_py())
-        is_wordy = bool(cells.separator) and not any(map(is_number_like, cells.row(row)))
-        return TableError(
-            f"{cells.place(row)}, column {self.layout.heading.title(column)}: {quoted(text)} "
-            f"cannot be read as a number. {self._advice(text, column, is_wordy)}"
-        )
+    def _parse_vectors(self, cells: RawBatch, columns: list[pa.Array]) -> NDArray[Any] | None:
+        blocks = []
+        for column, width in self.layout.vectors:
+            try:
+                blocks.append(parse_vectors(columns[column], width))
+            except NotANumber as fault:
+                raise not_a_vector(self.layout, column, cells.place(fault.row)) from None
+        return np.hstack(blocks) if len(blocks) > 1 else next(iter(blocks), None)
 
-    def _advice(self, text: str, column: int, is_wordy_row: bool) -> str:
-        layout, heading = self.layout, self.layout.heading
-        if _is_too_large(text):
-            return f"Numbers must lie within ±{LARGEST_NUMBER:g}."
-        fraction = FRACTION.fullmatch(text)
-        if fraction and (mark := fraction[1]) != self.decimal and not THOUSANDS.fullmatch(text):
-            return f"If '{mark}' is the decimal mark throughout, use --decimal '{mark}'."
-        if is_number_like(text):
-            fix = f"Save numbers like -1234{self.decimal}5, with no units or thousands marks."
-        elif column in layout.unseen:
-            fix = f"The column is empty in the first rows of {heading.file}."
-        elif is_wordy_row and len(layout.numeric) > 1:
-            return "The line has no numbers at all: if it holds units or a header, remove it."
-        else:
-            fix = "Correct the cell, or empty it."
-        return (
-            f"{fix} If the column holds categories, use --categorical {heading.argument(column)}."
-        )
-
-
-def open_chunks(
-    file: File, layout: Layout, is_test: bool = False
-) -> tuple[Parser, Iterator[Chunk]]:
-    """Return a file's parser and its chunks. A test file has keys, and may lack labels."""
-    dialect = replace(layout.dialect, skip=layout.dialect.skip_test) if is_test else layout.dialect
-    batches = read_cells(file, dialect)
-    heading, cells = split_heading(next(batches), dialect, layout.heading)
-    parser = Parser.of(layout, heading, cells, is_test)
-
-    def parse_all() -> Iterator[Chunk]:
-        with closing(batches):
-            for batch in chain([cells], batches):
-                if len(batch.lines):
-                    yield parser.parse(batch)
-
-    return parser, parse_all()
-
-
-def _find_key(layout: Layout, heading: Heading, places: list[int | None]) -> int | None:
-    """Return the test file's column of ids."""
-    name = layout.choices.id
-    if layout.choices.no_id:
-        return None
-    if name and heading.named and layout.heading.named and not name.isdecimal():
-        return heading.choose(name, "--id")
-    own = [column for column in heading.find("id") if column not in places]
-    shared = [places[column] for column in layout.ids]
-    keys = shared[:1] if name else own + shared
-    return next((key for key in keys if key is not None), None)
+    def _parse_targets(self, cells: RawBatch, column: pa.Array) -> NDArray[np.float64]:
+        try:
+            targets = parse_numbers(column, self.decimal or find_decimal_mark(cells, [column]))
+        except NotANumber as fault:
+            raise not_a_target(self.layout, cells, column, fault.row) from None
+        if not self.is_test and (gaps := np.isnan(targets)).any():
+            raise not_a_target(self.layout, cells, column, int(gaps.argmax()))
+        return targets
 
 
 def _category(text: str) -> str:
@@ -231,13 +244,45 @@ def _category(text: str) -> str:
     return "" if is_gap(text) else text
 
 
-def _words(column: pa.Array, clean: Callable[[str], str]) -> Words:
-    coded = as_text(column).dictionary_encode()
-    return Words(list(map(clean, coded.dictionary.to_pylist())), coded.indices.to_numpy())
+def _read(
+    files: Sequence[File], layout: Layout, is_test: bool
+) -> Generator[tuple[Parser, RawBatch], None, None]:
+    """Yield each file's parser with each of its batches, of which there is at least one."""
+    dialect = replace(layout.dialect, skip=layout.dialect.skip_test) if is_test else layout.dialect
+
+    def needs(heading: Heading) -> list[int | None]:
+        places, key, kept = match_columns(layout, heading, is_test)
+        return [key, *kept, *(places[column] for column in (layout.label, *layout.features))]
+
+    for file in files:
+        parser = None
+        try:
+            with closing(read_rows(file, dialect, layout.heading, needs)) as batches:
+                for heading, cells in batches:
+                    parser = parser or Parser.of(layout, heading, cells, is_test)
+                    yield parser, cells
+        except TableError as error:
+            if is_test and error.fixes and error.fixes[0][0] == "--skip":
+                error.fixes = [("--skip-test", error.fixes[0][1])]
+            raise
 
 
-def _is_too_large(text: str) -> bool:
-    try:
-        return abs(float(text)) > LARGEST_NUMBER
-    except ValueError:
-        return False
+def _parse(batches: Iterable[tuple[Parser, RawBatch]]) -> Iterator[Chunk]:
+    return (parser.parse(cells) for parser, cells in batches if len(cells.lines))
+
+
+def open_chunks(
+    file: File, layout: Layout, is_test: bool = False
+) -> tuple[Parser, Iterator[Chunk]]:
+    """Return a file's parser and its chunks. A test file has keys, and may lack labels."""
+    batches = ahead(_read([file], layout, is_test))
+    first = next(batches)
+    return first[0], _parse(chain([first], batches))
+
+
+def open_all_chunks(
+    files: Sequence[File], layout: Layout, is_test: bool = False
+) -> Iterator[Iterator[Chunk]]:
+    """Yield each file's chunks. The next file is opened while the last chunk of one is in use."""
+    for _, batches in groupby(ahead(_read(files, layout, is_test)), lambda pair: pair[0]):
+        yield _parse(batches)

@@ -1,22 +1,26 @@
 """Gather what scaling needs from the training rows, and refuse columns that would mislead."""
 
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mrknn.tables.errors import TableError, quoted
+from mrknn.tables.errors import TableError, quoted, refuse
 from mrknn.tables.read.files import File
-from mrknn.tables.read.raw import are_numeric, is_number_like
+from mrknn.tables.read.raw import GAP_WORDS, Kind, are_numeric, is_gap, is_number_like
+from mrknn.tables.schema.choices import not_the_label
 from mrknn.tables.schema.layout import Layout
+from mrknn.tables.schema.numbers import FRACTION
 from mrknn.tables.schema.parsing import Chunk, Words, open_chunks
+from mrknn.tables.schema.spellings import find_lookalikes
 from mrknn.tables.schema.statistics import Statistics
 
-# Each category is a column of the search.
-MOST_CATEGORIES = 2000
+MOST_CATEGORIES = 2_000_000
 MOST_CLASSES = 100_000
+# A column's first values are enough to tell what it holds, and to quote a place.
+JUDGED_VALUES = 5000
 # A column names its rows, rather than grouping them, if this share of its values are distinct.
 NEARLY_ALL = 0.8
 FEWEST_JUDGED = 15
@@ -25,24 +29,34 @@ PENDING_NUMBERS = 2**22
 
 
 class Vocabulary:
-    """The values of a text column: how often each occurs, and where it first does."""
+    """The values of a text column: how often each occurs, and where the first few first do."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
-        self.places: dict[str, str] = {}
+        self._places: dict[str, str] = {}
 
     def add(self, words: Words, chunk: Chunk) -> None:
+        counts, get = self.counts, self.counts.get
         for value, count in zip(words.values, np.bincount(words.codes).tolist(), strict=True):
-            self.counts[value] += count
-        if len(self.places) < len(self.counts):
-            first_rows = np.unique(words.codes, return_index=True)[1].tolist()
-            for value, row in zip(words.values, first_rows, strict=True):
-                if value not in self.places:
-                    self.places[value] = chunk.place(row)
+            counts[value] = get(value, 0) + count
+        if len(self._places) < min(len(counts), JUDGED_VALUES):
+            first_rows = np.unique(words.codes, return_index=True)[1][:JUDGED_VALUES].tolist()
+            for value, row in zip(words.values, first_rows, strict=False):
+                if value not in self._places:
+                    self._places[value] = chunk.place(row)
 
     def merge(self, other: "Vocabulary") -> None:
-        self.counts += other.counts
-        self.places = other.places | self.places
+        self.counts.update(other.counts)
+        if len(self._places) < JUDGED_VALUES:
+            self._places = other._places | self._places
+
+    def place(self, value: str) -> str:
+        """Return where a value first occurs, for a message."""
+        return self._places.get(value, "a later row")
+
+    @property
+    def first_values(self) -> list[str]:
+        return list(filter(None, islice(self.counts, JUDGED_VALUES)))
 
     @property
     def is_nearly_all_distinct(self) -> bool:
@@ -51,23 +65,16 @@ class Vocabulary:
         return n_values >= FEWEST_JUDGED and n_values > NEARLY_ALL * n_filled
 
 
-def find_lookalikes(values: Iterable[str]) -> tuple[str, str] | None:
-    """Return two values that differ only in case, letter width, spacing or a final period."""
-    seen: dict[str, str] = {}
-    for value in values:
-        bare = re.sub(r"\s+|(?<=\w)\.$", "", unicodedata.normalize("NFKC", value)).casefold()
-        if seen.setdefault(bare, value) != value:
-            return seen[bare], value
-    return None
-
-
-def check_spellings(layout: Layout, column: int, places: dict[str, str]) -> None:
-    """Raise TableError if a text column has what looks like one category spelled in two ways."""
-    if column not in layout.as_typed and (pair := find_lookalikes(places)):
-        first, second = (f"{quoted(value)} ({places[value]})" for value in pair)
-        raise TableError(
+def misspellings(layout: Layout, column: int, *vocabularies: Vocabulary) -> Iterator[TableError]:
+    """Yield an error if a text column has what looks like one category spelled in two ways."""
+    owners = {value: own for own in vocabularies for value in own.counts}
+    if column not in layout.as_typed and (pair := find_lookalikes(owners)):
+        first, second = (f"{quoted(value)} ({owners[value].place(value)})" for value in pair)
+        yield TableError(
             f"Column {layout.heading.title(column)} has both {first} and {second}. Spell them "
-            f"alike or, if they differ, use --categorical {layout.heading.argument(column)}."
+            f"alike or, if they differ, use --categorical {layout.heading.argument(column)}.",
+            "--categorical",
+            layout.heading.word(column),
         )
 
 
@@ -81,49 +88,47 @@ class Survey:
     numbers : list of Statistics
     texts : list of Vocabulary
     labels : Vocabulary
+        Empty in regression.
     """
 
     def __init__(self, layout: Layout, with_sums: bool) -> None:
         self.layout = layout
         self.file_rows: list[int] = []
-        self.numbers = [Statistics(len(layout.numeric), with_sums) for _ in layout.numeric]
         self.texts = [Vocabulary() for _ in layout.text]
         self.labels = Vocabulary()
+        self._numbers = [Statistics(len(layout.numeric), with_sums) for _ in layout.numeric]
+        self._pending: list[NDArray[np.float64]] = []
+        self._n_pending = 0
 
     @property
     def n_rows(self) -> int:
         return sum(self.file_rows)
 
+    @property
+    def numbers(self) -> list[Statistics]:
+        self.add_pending()
+        return self._numbers
+
     def add_file(self, chunks: Iterable[Chunk]) -> None:
         """Take in the rows of the next file."""
         self.file_rows.append(0)
-        pending: list[Chunk] = []
         for chunk in chunks:
             self.file_rows[-1] += chunk.n_rows
-            self._add_words(chunk)
-            pending.append(chunk)
-            if sum(chunk.numbers.size + chunk.n_rows for chunk in pending) >= PENDING_NUMBERS:
-                self._add_numbers(pending)
-                pending.clear()
-        if pending:
-            self._add_numbers(pending)
+            for vocabulary, words in zip(self.texts, chunk.texts, strict=True):
+                vocabulary.add(words, chunk)
+            if chunk.labels:
+                self.labels.add(chunk.labels, chunk)
+            refuse(self._excesses())
+            self._pending.append(chunk.numbers)
+            self._n_pending += chunk.numbers.size + chunk.n_rows
+            if self._n_pending >= PENDING_NUMBERS:
+                self.add_pending()
 
-    def _add_words(self, chunk: Chunk) -> None:
-        assert chunk.labels is not None
-        for vocabulary, words in zip(self.texts, chunk.texts, strict=True):
-            vocabulary.add(words, chunk)
-        self.labels.add(chunk.labels, chunk)
-        if "" in self.labels.places:
-            label = self.layout.heading.title(self.layout.label)
-            raise TableError(
-                f"{self.labels.places['']}: the label, in column {label}, is empty. Fill it in or "
-                "remove the row. If another column is the label, name it with --label."
-            )
-        self._check_sizes()
-
-    def _add_numbers(self, chunks: list[Chunk]) -> None:
-        for column, statistics in enumerate(self.numbers):
-            statistics.add(np.concatenate([chunk.numbers[column] for chunk in chunks]))
+    def add_pending(self) -> None:
+        """Bring the statistics up to date, and let go of the rows that were waiting for that."""
+        for column, statistics in enumerate(self._numbers if self._pending else []):
+            statistics.add(np.concatenate([numbers[column] for numbers in self._pending]))
+        self._pending, self._n_pending = [], 0
 
     def merge(self, other: "Survey") -> None:
         """Take in the survey of the files that follow."""
@@ -134,50 +139,89 @@ class Survey:
             vocabulary.merge(more)
         self.labels.merge(other.labels)
 
-    def _check_sizes(self) -> None:
+    def check(self, is_whole: bool = True) -> None:
+        """Raise TableError if a column is not what it was taken for.
+
+        Unless every row has been seen, it is too soon to say that the label holds no classes.
+        """
+        refuse(self._excesses())
+        doubts = list(self._doubts_of_label()) if is_whole else []
+        refuse([*(doubts or self._missing_labels()), *self._doubts_of_texts()])
+
+    def _excesses(self) -> Iterator[TableError]:
         if len(self.labels.counts) > MOST_CLASSES:
-            raise self._not_classes(f"over {MOST_CLASSES:,} different values")
+            yield self._not_classes(f"over {MOST_CLASSES:,} different values")
         for column, vocabulary in zip(self.layout.text, self.texts, strict=True):
             if len(vocabulary.counts) > MOST_CATEGORIES:
-                raise self._not_categories(column, f"over {MOST_CATEGORIES:,} different values")
+                yield self._not_categories(column, f"over {MOST_CATEGORIES:,} different values")
 
-    def check(self) -> None:
-        """Raise TableError if, with every row seen, a column is not what it was taken for."""
+    def _missing_labels(self) -> Iterator[TableError]:
+        layout = self.layout
+        for label in self.labels.counts:
+            is_meant = label.lower() in GAP_WORDS or (label and layout.label in layout.as_typed)
+            if is_gap(label) and not is_meant:
+                yield TableError(
+                    f"{self.labels.place(label)}: the label, in column "
+                    f"{layout.heading.title(layout.label)}, is "
+                    f"{f'{quoted(label)}, which marks a gap' if label else 'empty'}. Fill it in or "
+                    "remove the row. If another column is the label, name it with --label."
+                )
+
+    def _doubts_of_label(self) -> Iterator[TableError]:
+        layout, classes = self.layout, self.labels.first_values
+        if layout.choices.label is not None or layout.label in layout.as_typed or not classes:
+            return
+        if self.labels.is_nearly_all_distinct:
+            yield self._not_classes("a different value in nearly every row")
+        elif layout.heading.kinds[layout.label] == Kind.CATEGORY:
+            return
+        elif len(self.labels.counts) == 1 < self.n_rows:
+            yield self._not_classes(f"the one value {quoted(classes[0])}")
+        elif len(classes) > 2 and all(is_number_like(text) or is_gap(text) for text in classes):
+            is_fraction = (FRACTION.fullmatch(text.rstrip("0")) for text in classes)
+            if any(is_fraction) or len(classes) > max(FEWEST_JUDGED, (2 * self.n_rows) ** 0.5):
+                yield self._not_classes(f"{len(self.labels.counts):,} different numbers")
+
+    def _doubts_of_texts(self) -> Iterator[TableError]:
         layout, heading = self.layout, self.layout.heading
-        self._check_sizes()
-        if layout.choices.label is None and self.labels.is_nearly_all_distinct:
-            raise self._not_classes("a different value in nearly every row")
-        if layout.choices.label is None and len(self.labels.counts) == 1 < self.n_rows:
-            raise self._not_classes(f"the one value {quoted(min(self.labels.counts))}")
         for column, vocabulary in zip(layout.text, self.texts, strict=True):
             if column in layout.as_typed:
                 continue
-            values = [value for value in vocabulary.counts if value]
-            if are_numeric(values):
+            values = vocabulary.first_values
+            if heading.kinds[column] != Kind.TEXT and are_numeric(values):
                 word = next((value for value in values if not is_number_like(value)), values[0])
-                raise TableError(
-                    f"{vocabulary.places[word]}, column {heading.title(column)}: {quoted(word)} is "
+                yield TableError(
+                    f"{vocabulary.place(word)}, column {heading.title(column)}: {quoted(word)} is "
                     "text, but other rows hold numbers. Correct it or, if the column holds "
-                    f"categories, use --categorical {heading.argument(column)}."
+                    f"categories, use --categorical {heading.argument(column)}.",
+                    "--categorical",
+                    heading.word(column),
                 )
-            if vocabulary.is_nearly_all_distinct:
-                raise self._not_categories(column, "different text in nearly every row")
-            check_spellings(layout, column, vocabulary.places)
+            elif vocabulary.is_nearly_all_distinct:
+                yield self._not_categories(column, "different text in nearly every row")
+            else:
+                yield from misspellings(layout, column, vocabulary)
 
     def _not_classes(self, what: str) -> TableError:
-        heading = self.layout.heading
-        return TableError(
-            f"{heading.file}: column {heading.title(self.layout.label)} has {what}, so it is not "
-            "taken as the label. Name the label column with --label."
+        layout, classes = self.layout, self.labels.first_values
+        texts = zip(layout.text, self.texts, strict=True)
+        return not_the_label(
+            layout.heading,
+            f"column {layout.heading.title(layout.label)} has {what}",
+            [c for c, text in texts if len(text.counts) > 1 and not text.is_nearly_all_distinct],
+            ", or predict a number with --task regress"
+            * (len(classes) > 1 and are_numeric(classes)),
         )
 
     def _not_categories(self, column: int, what: str) -> TableError:
         heading = self.layout.heading
-        example = max(self.texts[self.layout.text.index(column)].counts, key=bool)
+        example = self.texts[self.layout.text.index(column)].first_values[0]
         return TableError(
             f"{heading.file}: column {heading.title(column)} has {what}, such as "
             f"{quoted(example)}, so it does not hold categories. Leave it out with --drop "
-            f"{heading.argument(column)}, or use --id if it names the rows."
+            f"{heading.argument(column)}, or use --id if it names the rows.",
+            "--drop",
+            heading.word(column),
         )
 
 
@@ -185,4 +229,5 @@ def survey_file(layout: Layout, with_sums: bool, file: File) -> Survey:
     """Survey one file: the map step of the statistics job."""
     survey = Survey(layout, with_sums)
     survey.add_file(open_chunks(file, layout)[1])
+    survey.add_pending()
     return survey

@@ -1,0 +1,58 @@
+"""Read JSON lines: an object on each line, with a key for each column."""
+
+import re
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.json
+
+from mrknn.tables.errors import TableError, quoted
+from mrknn.tables.read.columnar import declare
+from mrknn.tables.read.files import File
+from mrknn.tables.read.lines import faulty_line, read_lines
+from mrknn.tables.read.raw import RawBatch
+
+
+def read_json_lines(file: File, encoding: str) -> Iterator[RawBatch]:
+    """Yield a file's rows. The keys in the first batch are the columns."""
+    declared = None
+    for lines in read_lines(file, encoding):
+        table = _parse(lines)
+        declared = declared or declare(table.schema)
+        if new := sorted(set(table.column_names) - set(declared.names)):
+            row = max(table[new[0]].is_valid().index(True).as_py(), 0)
+            raise TableError(
+                f"{lines.place(row)} has the key {quoted(new[0])}, which the first rows lack. "
+                "Give the first row every key, with null for a gap."
+            )
+        found = dict(zip(table.column_names, table.columns, strict=True))
+        columns = [
+            found[name].combine_chunks() if name in found else pa.nulls(len(table))
+            for name in declared.names
+        ]
+        yield RawBatch(file.name, columns, lines.lines, "jsonl", declared=declared)
+
+
+def _parse(lines: RawBatch) -> pa.Table:
+    text = "\n".join(lines.columns[0].to_pylist()).encode()
+
+    def read(as_strings: list[str]) -> pa.Table:
+        schema = pa.schema(dict.fromkeys(as_strings, pa.string()))
+        return pyarrow.json.read_json(
+            pa.BufferReader(text),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema),
+        )
+
+    try:
+        table = read([])
+    except pa.ArrowInvalid as error:
+        if not (match := re.fullmatch(r"JSON parse error: (.*?)\.? in row (\d+)", str(error))):
+            raise
+        row = min(int(match[2]), len(lines.lines) - 1)
+        raise faulty_line(lines, row, f"cannot be read as JSON lines: {quoted(match[1])}") from None
+    if len(table) != len(lines.lines) or not table.num_columns:
+        raise TableError(f"{lines.file} does not have one JSON object, with keys, on each line.")
+    # Arrow takes some strings for times, which would respell them as labels or ids.
+    times = [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
+    return read(times).select(table.column_names) if times else table
