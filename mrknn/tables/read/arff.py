@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from mrknn.tables.errors import TableError
 from mrknn.tables.read.files import File
 from mrknn.tables.read.lines import as_columns, faulty_line, in_runs, read_lines
-from mrknn.tables.read.raw import Declared, Kind, RawBatch, contains_any
+from mrknn.tables.read.raw import Declared, Kind, RawBatch, check_width, contains_any
 
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+" """.strip()
 ATTRIBUTE = re.compile(rf"@attribute\s++({QUOTED}|[^\s{{]++)\s*+(\{{.*|[a-z]++)", re.IGNORECASE)
@@ -59,6 +59,7 @@ class _Header:
                 self._output = _unquoted(line.split(None, 1)[-1])
             elif not keyword.startswith(("@relation", "@input")) and not self._add(line):
                 raise faulty_line(lines, row, "is not a numeric, nominal, string or date attribute")
+            check_width(lines.file, len(self.names))
         return None
 
     def _add(self, line: str) -> bool:

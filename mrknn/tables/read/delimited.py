@@ -14,7 +14,13 @@ from mrknn.tables.read.dialect import WHITESPACE, Dialect, Shape, find_shape, sp
 from mrknn.tables.read.files import File
 from mrknn.tables.read.lines import as_columns, read_lines
 from mrknn.tables.read.loans import Loans
-from mrknn.tables.read.raw import MOST_ROW_BYTES, RawBatch, contains_any, without_blank_rows
+from mrknn.tables.read.raw import (
+    MOST_ROW_BYTES,
+    RawBatch,
+    check_width,
+    contains_any,
+    without_blank_rows,
+)
 from mrknn.tables.read.streams import Peeked, open_bytes
 
 # Arrow reads up to 32 blocks ahead.
@@ -25,6 +31,7 @@ def read_delimited(source: Peeked, dialect: Dialect) -> Iterator[RawBatch]:
     """Yield a file's rows, any header among them, in batches that are never empty."""
     name = source.file.name
     shape = find_shape(name, source.first_lines(dialect.encoding), dialect)
+    check_width(name, shape.width)
     if shape.separator == WHITESPACE:
         yield from _read_aligned(source.file, shape, dialect.encoding)
         return

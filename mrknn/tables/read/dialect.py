@@ -60,6 +60,8 @@ class Shape(NamedTuple):
 
 def wrong_encoding(file: str, encoding: str, start: bytes = b"") -> TableError:
     is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if not is_wide and len(re.findall(rb"[\x02-\x08\x0e-\x19]", start[:500])) > 3:
+        return TableError(f"{file} is neither text nor in a format that mrknn reads.")
     return TableError(
         f"{file} is not {encoding} text. Name its encoding with --encoding: "
         "spreadsheets often save cp1252, or utf-16 as 'Unicode text'.",

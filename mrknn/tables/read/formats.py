@@ -24,7 +24,7 @@ from mrknn.tables.read.streams import Peeked
 BINARY_SIGNATURES = {
     "parquet": rb"PAR1[\x00-\x1f]",
     "feather": rb"ARROW1\0\0|\xff\xff\xff\xff",
-    "orc": rb"ORC[\x00-\x08\x0b-\x0c\x0e-\x1f\x80-\xff]",
+    "orc": rb"(?s)ORC.{0,16}[\x00\x02-\x08\x0e-\x1f]",
     "excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
 }
 TEXT_SIGNATURES = {

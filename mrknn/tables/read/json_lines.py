@@ -4,13 +4,19 @@ import re
 from collections.abc import Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from mrknn.tables.errors import TableError, quoted
 from mrknn.tables.read.columnar import declare
 from mrknn.tables.read.files import File
 from mrknn.tables.read.lines import faulty_line, read_lines
-from mrknn.tables.read.raw import RawBatch
+from mrknn.tables.read.raw import RawBatch, check_width
+
+KEY = re.compile(rb'"([^"]*+)"\s*+:')
+# Arrow's reader recurses into each bracket, and makes a cell for each key in each row.
+MOST_BRACKETS = 2000
+MOST_CELLS_A_BYTE = 8
 
 
 def read_json_lines(file: File, encoding: str) -> Iterator[RawBatch]:
@@ -33,8 +39,23 @@ def read_json_lines(file: File, encoding: str) -> Iterator[RawBatch]:
         yield RawBatch(file.name, columns, lines.lines, "jsonl", declared=declared)
 
 
+def _check_size(lines: RawBatch, text: bytes) -> None:
+    if text.count(b"[") + text.count(b"{") > MOST_BRACKETS:
+        n_brackets = pc.add(*(pc.count_substring(lines.columns[0], mark) for mark in "[{"))
+        if (row := pc.greater(n_brackets, MOST_BRACKETS).index(True).as_py()) >= 0:
+            raise faulty_line(lines, row, f"has over {MOST_BRACKETS:,} nested lists or objects")
+    n_keys = len(set(KEY.findall(text)))
+    check_width(lines.file, n_keys)
+    if n_keys * len(lines.lines) > MOST_CELLS_A_BYTE * len(text):
+        raise TableError(
+            f"{lines.file} has {n_keys:,} different keys, and few in each row, so they are not a "
+            "table's columns."
+        )
+
+
 def _parse(lines: RawBatch) -> pa.Table:
     text = "\n".join(lines.columns[0].to_pylist()).encode()
+    _check_size(lines, text)
 
     def read(as_strings: list[str]) -> pa.Table:
         schema = pa.schema(dict.fromkeys(as_strings, pa.string()))

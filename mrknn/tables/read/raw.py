@@ -12,11 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from mrknn.tables.errors import TableError
+
 # Of the marks of a gap, these words can also be meant as labels.
 GAP_WORDS = ("na", "n/a", "nan", "null")
 GAPS = ("", "?", "#n/a", "\\n", "<na>", "<null>", *GAP_WORDS)
 # The longest row of a text file.
 MOST_ROW_BYTES = 2 * 2**20
+MOST_COLUMNS = 100_000
 # Readers that can choose yield about this many cells at a time.
 BATCH_CELLS = 2**20
 # A number in any dress, readable or not: 1.5e3, 1,234.5, (12), 12-, $12, 12%, 12 kg.
@@ -104,6 +107,13 @@ class RawBatch(NamedTuple):
 
     def without_first_row(self) -> "RawBatch":
         return self._replace(columns=[column[1:] for column in self.columns], lines=self.lines[1:])
+
+
+def check_width(file: str, width: int) -> None:
+    if width > MOST_COLUMNS:
+        raise TableError(
+            f"{file} has over {MOST_COLUMNS:,} columns. Save so many numbers as one list column."
+        )
 
 
 def tidy(text: str) -> str:

@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
@@ -46,8 +46,8 @@ def open_bytes(file: File) -> Iterator[pa.NativeFile]:
         if compression == "xz":
             yield pa.PythonFile(stack.enter_context(lzma.open(stream)), "r")
         elif compression == "zip":
-            copy = _copy(stream) if file.is_remote else Path(file.location).open("rb")
-            yield _only_member(file, stack.enter_context(copy))
+            with _copy(stream) if file.is_remote else open(file.location, "rb") as archive:
+                yield _only_member(file, archive)
         else:
             yield pa.input_stream(stream, compression)
 

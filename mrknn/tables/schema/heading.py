@@ -158,6 +158,10 @@ class Heading:
                 f"{other.file} has {counted(len(other.names), 'column')} and {self.file} has "
                 f"{width}. Without a header in both, their columns must come in the same order."
             )
+        label = self.label if label is None else label
+        if label is not None and other.label in places and not self.named:
+            places.remove(other.label)
+            places.insert(label, other.label)
         return places
 
     def _match_name(self, column: int, other: "Heading") -> int | None:
@@ -261,7 +265,7 @@ def _starts_with_header(cells: RawBatch) -> bool:
             return True
         if signs["recurs"] > n_new:
             return False
-        if len(cells.lines) == 1 or len(filled) == 1:
+        if len(cells.lines) == 1 or len(filled) == 1 or fold(top[-1]) in LABEL_NAMES:
             return True
     elif signs["recurs"] or not (signs["word over numbers"] or _could_name(filled, signs)):
         return False

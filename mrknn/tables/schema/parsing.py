@@ -188,7 +188,7 @@ class Parser:
         known = dict(self.layout.spellings).get(column)
         # Test rows are respelled once every training value is known.
         if known and not self.is_test and self.heading.file != self.layout.heading.file:
-            return words.respelled(Spellings(set(known)))
+            return words.respelled(Spellings(set(map(clean, known))))
         return words
 
     def _parse_numbers(
