@@ -220,11 +220,16 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     _add_command(commands, "predict", purpose, "TRAIN... --test FILE", PREDICT_EXAMPLES)
     purpose = "score every K, by leave-one-out or by resampling"
     _add_command(commands, "tune", purpose, "TRAIN...", TUNE_EXAMPLES)
+    purpose = "compile the kernels that a model needs, or the common ones"
+    warm = commands.add_parser("warm", help=purpose, description=f"{purpose.capitalize()}.")
+    warm.add_argument("model", nargs="?", metavar="MODEL", help="a pickle or joblib file")
 
     options, others = parser.parse_known_args(arguments)
     command = commands.choices[options.command]
     if unknown := [word for word in others if word.startswith("-")]:
         command.error(f"unknown option {unknown[0]}")
+    if options.command == "warm":
+        return parser.parse_args(arguments)
     # Training files may also follow the options.
     options.train += others
     options.arguments = list(arguments)

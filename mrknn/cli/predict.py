@@ -15,7 +15,7 @@ import pyarrow as pa
 from mrknn.backends import Backend
 from mrknn.backends.engine import Batch
 from mrknn.cli.results import WRITERS, Contents, choose_output
-from mrknn.cli.saving import check_outputs, saved
+from mrknn.cli.saving import check_outputs, is_standard_output, saved
 from mrknn.cli.scores import Scores, check_plot, plot_scores, print_scores
 from mrknn.cli.settings import PredictSettings
 from mrknn.cli.summary import describe_test, describe_training, say
@@ -64,12 +64,12 @@ def run(settings: PredictSettings) -> None:
         tally = _Tally(model, encoder, queries, max_k, settings)
         contents = Contents(list(tally.classes), None if settings.k else max_k, settings.proba)
         WRITERS[output_format](stream, contents, tally.answers(runtime))
-    if output != "-":
+    if not is_standard_output(output):
         say(settings, [("Wrote", output)])
     if queries.n_labelled:
         accuracies = tally.n_right[None] / queries.n_labelled
         scores = Scores("accuracy", tally.ks, [settings.weights], accuracies)
-        print_scores(scores, sys.stderr if output == "-" else sys.stdout)
+        print_scores(scores, sys.stderr if is_standard_output(output) else sys.stdout)
         if settings.plot:
             plot_scores(scores, settings.plot)
 

@@ -25,7 +25,8 @@ def read_excel(file: File, dialect: Dialect) -> Iterator[RawBatch]:
         with open_seekable(file) as stream:
             book = CalamineWorkbook.from_filelike(stream)
         names = [dialect.sheet] if dialect.sheet in book.sheet_names else book.sheet_names
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+        sheets = [sheet for sheet in sheets if sheet.height]
     except CalamineError as error:
         raise TableError(f"{file.name} cannot be read as a workbook: {error}") from None
     if len(sheets) > 1:
@@ -37,7 +38,10 @@ def read_excel(file: File, dialect: Dialect) -> Iterator[RawBatch]:
         )
     for sheet in sheets:
         # The rows start at the sheet's top, and the columns at the first that is filled.
-        rows, line = islice(sheet.iter_rows(), dialect.skip, None), dialect.skip + 1
+        rows, line = (
+            islice(sheet.iter_rows(preserve_errors=True), dialect.skip, None),
+            dialect.skip + 1,
+        )
         while batch := list(islice(rows, max(BATCH_CELLS // sheet.width, 1))):
             columns = [
                 pa.array(map(_text, cells), pa.string()) for cells in zip(*batch, strict=True)
