@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from benchmarks.timing import seconds_of
 from mrknn.jit.llvm import INT32, splat
 from mrknn.jit.simd import LANES
-from mrknn.search.dense.quantised.tile import QUAD, add_quads
+from mrknn.jit.targets import QUAD, TARGET
 
 # Enough independent sums to hide the instruction's latency.
 CHAINS = 12
@@ -28,7 +28,7 @@ def _spin(_: Any, steps: Any) -> Any:
         with cgutils.for_range(builder, values[0]):
             for total in sums:
                 value = builder.load(total)
-                builder.store(add_quads(builder, value, value, seed), total)
+                builder.store(TARGET.add_products(builder, value, value, seed), total)
         for total in sums:
             seed = builder.xor(seed, builder.load(total))
         return builder.extract_element(seed, INT32(0))

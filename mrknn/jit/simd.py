@@ -32,10 +32,10 @@ from mrknn.jit.llvm import (
     suffix,
     write,
 )
-from mrknn.jit.targets import cpu_has
+from mrknn.jit.targets import TARGET, cpu_has
 
 # One register of float32, or two of float64.
-LANES = 16 if cpu_has("avx512f") else 8
+LANES = TARGET.lanes
 # Past this much of a row, the hardware has seen the pattern and fetches the rest.
 PREFETCH_BYTES = 2048
 
@@ -201,7 +201,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     """Return the `LANES` elements from `offset` on."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = address(context, builder, array, *values, LANES)
+        pointer = address(context, builder, array, values[0], values[1], LANES)
         return read(builder, pointer, context.get_value_type(signature.return_type))
 
     return Vector(array.dtype, LANES)(array, types.intp), emit
@@ -215,7 +215,7 @@ def load_first(_: Any, array: Any, offset: Any, count: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
         count, lanes = values[2], values[2].type(LANES)
         touched = builder.select(builder.icmp_signed("<", count, lanes), count, lanes)
-        pointer = address(context, builder, array, *values[:2], touched)
+        pointer = address(context, builder, array, values[0], values[1], touched)
         limit = splat(builder, builder.trunc(count, INT32), LANES)
         mask = builder.icmp_signed("<", limit.type(list(range(LANES))), limit)
         operands = builder.bitcast(pointer, vector.as_pointer()), INT32(1), mask, vector(None)
@@ -231,7 +231,8 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        write(builder, address(context, builder, array, *values[:2], vector.lanes), values[2])
+        pointer = address(context, builder, array, values[0], values[1], vector.lanes)
+        write(builder, pointer, values[2])
 
     return types.void(array, types.intp, vector), emit
 
@@ -241,7 +242,7 @@ def transpose(_: Any, array: Any, offset: Any) -> Any:
     """Swap the rows and columns of the `LANES` vectors from `offset` on."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        first = address(context, builder, array, *values, LANES * LANES)
+        first = address(context, builder, array, values[0], values[1], LANES * LANES)
         places = [builder.gep(first, [INT32(row * LANES)]) for row in range(LANES)]
         kind = context.get_value_type(Vector(array.dtype, LANES))
         vectors = deinterleave(builder, [read(builder, place, kind) for place in places])
@@ -360,7 +361,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to bring an element into the cache. Any offset is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        element = address(context, builder, array, *values, count=0)
+        element = address(context, builder, array, values[0], values[1], count=0)
         pointer = builder.bitcast(element, cgutils.voidptr_t)
         call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
 

@@ -1,6 +1,5 @@
 """Build the scan's cells: the leaves of a kd-tree, each with a box and its rows quantised."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,15 +22,24 @@ from mrknn.jit.simd import (
     select,
     store,
 )
+from mrknn.jit.targets import QUAD
 from mrknn.jit.workers import Workers
 from mrknn.search.dense.kdtree.build import Tree, join_boxes
 from mrknn.search.dense.kdtree.nodes import Nodes
-from mrknn.search.dense.quantised.bounds import QuantiseScratch, base_of, quantise, rounding_of
+from mrknn.search.dense.quantised.bounds import (
+    Frame,
+    QuantiseScratch,
+    find_residuals,
+    needs_box,
+    place_frame,
+    round_rows,
+)
 from mrknn.search.dense.quantised.pca import N_AXES, doubt_of
-from mrknn.search.dense.quantised.tile import CODE_LIMIT, PANEL_ROWS, QUAD, Panels
+from mrknn.search.dense.quantised.squares import L2Norm
+from mrknn.search.dense.quantised.tile import GROUP_ROWS, PANEL_ROWS, Panels
 
-# Residuals are multiplied by `unit`. `radius` and `error` are the largest among the cell's rows.
-CELL = np.dtype([("unit", "f8"), ("radius", "f8"), ("error", "f8"), ("first_panel", "i8")])
+# A cell's rows lie in the panels from `place` on. `length` is the largest that the norm gives them.
+CELL = np.dtype([("unit", "f8"), ("length", "f8"), ("place", "i8")])
 # A centre is the median of three means of this many rows, which one outlier cannot drag away.
 CENTRE_SAMPLE = 8
 # A unit this far from its box's keeps residuals well within float32's range.
@@ -50,14 +58,15 @@ class Cells(NamedTuple):
     numbers: NDArray[np.int32]  # each leaf's place in `records` and `centres`
     records: NDArray[Any]
     centres: NDArray[np.float64]
+    reaches: NDArray[np.float64]
     panels: Panels
-    rounding: float
+    norm: Any
 
 
-class _PackScratch(NamedTuple):
-    quantise: QuantiseScratch
-    words: NDArray[np.int32]  # the panels' codes, by quad
-    sample: NDArray[np.int32]
+@inlined
+def frame_of(cells: Cells, number: int) -> Frame:
+    """Return the frame of a cell, by its place in `records`."""
+    return Frame(cells.centres[number], cells.reaches[number], cells.records[number].unit)
 
 
 @inlined
@@ -89,59 +98,66 @@ def _find_centre(
 
 
 @inlined
-def _unit_of(box: NDArray[np.float64]) -> float:
+def _extent_of(box: NDArray[np.float64]) -> float:
     extent = size = 0.0
     for feature in range(box.shape[1]):
         extent = max(extent, box[1, feature] - box[0, feature])
         size = max(size, abs(box[0, feature]))
-    return 1 / max(extent if extent else size if size else 1.0, 1e-150)
+    return max(extent if extent else size if size else 1.0, 1e-150)
 
 
 @inlined
-def _fill(points: NDArray[Any], cells: Cells, leaf: int, scratch: _PackScratch) -> None:
-    """Quantise a cell's rows in its unit and widen its box to them, in one pass over memory."""
-    node, panels = cells.nodes[leaf], cells.panels
-    members = cells.order[node.start : node.end]
-    cell, centre = cells.records[cells.numbers[leaf]], cells.centres[cells.numbers[leaf]]
-    squares = errors = zeros = broadcast(0.0)
-    for first in range(0, -(-len(members) // PANEL_ROWS) * PANEL_ROWS, LANES):
-        rest, place = members[first:], cell.first_panel * PANEL_ROWS + first
+def _fill(points: NDArray[Any], cells: Cells, leaf: int, scratch: QuantiseScratch) -> None:
+    """Quantise a cell's rows in its frame and widen its box to them, in one pass over memory."""
+    node, panels, number = cells.nodes[leaf], cells.panels, cells.numbers[leaf]
+    members, cell = cells.order[node.start : node.end], cells.records[number]
+    longest = peak = zeros = broadcast(0.0)
+    for first in range(0, -(-len(members) // GROUP_ROWS) * GROUP_ROWS, LANES):
+        rest, place = members[first:], cell.place + first
         if len(rest):
             _widen_box(points, rest[:LANES], cells.boxes[leaf])
-        rows = quantise(points, rest, centre, cell.unit, scratch.quantise)
-        lanes = first_lanes(len(rest))
-        error = select(lanes, rows.error, zeros)
-        base = select(lanes, base_of(rows, cells.rounding), broadcast(np.inf))
-        squares, errors = maximum(rows.square, squares), maximum(error, errors)
-        store(panels.scales, place, convert(rows.scale, np.float32))
-        store(panels.errors, place, convert(error, np.float32))
-        store(panels.bases, place, convert(base, np.float32))
-        panel = scratch.words[place // PANEL_ROWS]
+        sizes = find_residuals(points, rest, frame_of(cells, number), scratch.residuals)
+        panel = panels.quads[place // PANEL_ROWS]
+        terms, bases, errors, lengths = round_rows(cells.norm, sizes, len(panel), scratch)
+        longest = maximum(lengths, longest)
+        peak = maximum(errors, peak if first % GROUP_ROWS else zeros)
+        bases = select(first_lanes(len(rest)), bases, broadcast(np.inf))
+        store(panels.terms, place, convert(terms, np.float32))
+        store(panels.bases, place, convert(bases, np.float32))
+        store(panels.errors, place, convert(errors, np.float32))
+        store(panels.peak_errors, place // GROUP_ROWS * LANES, convert(peak, np.float32))
         for quad in range(len(panel)):
-            word = load(scratch.quantise.words, quad * LANES) + CODE_LIMIT * 0x01010101
-            store(panel, quad * PANEL_ROWS + first % PANEL_ROWS, word)
-    cell.radius = math.sqrt(lane_max(squares)) * (1 + cells.rounding)
-    cell.error = lane_max(errors) * (1 + cells.rounding)
+            store(panel, quad * PANEL_ROWS + first % PANEL_ROWS, load(scratch.words, quad * LANES))
+    cell.length = lane_max(longest)
 
 
 @kernel
 def _pack(
-    points: NDArray[Any], cells: Cells, leaves: NDArray[np.int32], scratch: _PackScratch
+    points: NDArray[Any],
+    cells: Cells,
+    leaves: NDArray[np.int32],
+    sample: NDArray[np.int32],
+    scratch: QuantiseScratch,
 ) -> None:
-    sample = scratch.sample
     for leaf in leaves:
         node, box, number = cells.nodes[leaf], cells.boxes[leaf], cells.numbers[leaf]
+        centre, reach = cells.centres[number], cells.reaches[number]
         for draw in range(len(sample)):
             sample[draw] = cells.order[node.start + (node.end - node.start) * draw // len(sample)]
             prefetch_row(points, sample[draw])
         _widen_box(points, sample, box)
-        _find_centre(points, sample, box, cells.centres[number])
-        # The sample's box gives the unit. If the whole box is far larger, the cell is done again.
-        cell = cells.records[number]
-        cell.unit = np.inf
-        while not 1 / UNIT_TOLERANCE < cell.unit / _unit_of(box) < UNIT_TOLERANCE:
-            cell.unit = _unit_of(box)
+        _find_centre(points, sample, box, centre)
+        sampled, extent = _extent_of(box), np.inf
+        for first in range(node.start, node.end if needs_box(cells.norm) else 0, LANES):
+            _widen_box(points, cells.order[first : min(first + LANES, node.end)], box)
+        # If the whole box turns out far larger than the sample's, the cell is done again.
+        while not 1 / UNIT_TOLERANCE < extent / _extent_of(box) < UNIT_TOLERANCE:
+            extent = _extent_of(box)
+            cells.records[number].unit = place_frame(cells.norm, sampled, extent, box, centre)
             _fill(points, cells, leaf, scratch)
+        for feature in range(len(reach)):
+            low, high = centre[feature] - box[0, feature], box[1, feature] - centre[feature]
+            reach[feature] = maximum(low, high)
 
 
 @kernel
@@ -163,28 +179,39 @@ def _empty_boxes(n_boxes: int, width: int) -> NDArray[np.float64]:
 
 
 def build_cells(
-    points: NDArray[Any], sketches: NDArray[np.float64] | None, tree: Tree, workers: Workers
+    points: NDArray[Any],
+    sketches: NDArray[np.float64] | None,
+    tree: Tree,
+    workers: Workers,
+    kind: Any = L2Norm,
 ) -> Cells:
     """Box and quantise the leaves of a tree over `points`, or over their `sketches`."""
     nodes, leaves, n_features = frozen(tree.nodes), tree.leaves, points.shape[1]
     width = -(-n_features // LANES) * LANES
-    n_panels = -(-(nodes["end"][leaves] - nodes["start"][leaves]) // PANEL_ROWS)
-    records = np.empty(len(leaves), CELL)
-    records["first_panel"] = n_panels.cumsum() - n_panels
+    sizes = (nodes["end"][leaves] - nodes["start"][leaves] + GROUP_ROWS - 1) & -GROUP_ROWS
+    ends = sizes.cumsum()
+    records, total = np.empty(len(leaves), CELL), int(ends[-1])
+    records["place"] = ends - sizes
     numbers = np.zeros(len(nodes), np.int32)
     numbers[leaves] = np.arange(len(leaves))
-    total = int(n_panels.sum())
-    codes = aligned((total, -(-n_features // QUAD), PANEL_ROWS, QUAD), np.uint8)
-    panels = Panels(codes, *aligned((3, total * PANEL_ROWS), np.float32))
+    step = kind.scorer.quad_step
+    n_quads = -(-n_features // (QUAD * step)) * step
+    floats = aligned((3 * total + total // GROUP_ROWS * LANES,), np.float32)
+    panels = Panels(
+        aligned((total // PANEL_ROWS, n_quads, PANEL_ROWS), np.int32),
+        floats[:total],
+        floats[total : 2 * total],
+        floats[2 * total : 3 * total],
+        floats[3 * total :],
+    )
     boxes = _empty_boxes(len(nodes), width)
-    centres = aligned((len(leaves), width), np.float64)
-    rounding = rounding_of(n_features)
-    cells = Cells(nodes, tree.order, boxes, numbers, records, centres, panels, rounding)
+    centres, reaches = aligned((2, len(leaves), width), np.float64)
+    norm = kind.of(n_features)
+    cells = Cells(nodes, tree.order, boxes, numbers, records, centres, reaches, panels, norm)
 
     def pack(run: slice) -> None:
-        words, sample = codes.view(np.int32)[..., 0], np.empty(3 * CENTRE_SAMPLE, np.int32)
-        scratch = _PackScratch(QuantiseScratch.empty(width), words, sample)
-        _pack(points, cells, leaves[run], scratch)
+        sample = np.empty(3 * CENTRE_SAMPLE, np.int32)
+        _pack(points, cells, leaves[run], sample, QuantiseScratch.empty(width))
 
     cell_values = points.size / len(leaves)
     most = max(int(MOST_TASK_VALUES / cell_values), 1)

@@ -15,23 +15,31 @@ from mrknn.jit.simd import (
     count_bits,
     first_lanes,
     iota,
-    lane_max,
     load,
     maximum,
+    minimum,
     not_above,
     prefetch_row,
+    select,
     store,
 )
-from mrknn.search.dense.quantised.bounds import QuantiseScratch, distance_range, quantise, threshold
-from mrknn.search.dense.quantised.cells import Cells
+from mrknn.jit.targets import QUAD
+from mrknn.search.dense.quantised.bounds import (
+    N_FACTS,
+    QuantiseScratch,
+    distance_range,
+    find_residuals,
+    round_queries,
+    threshold,
+)
+from mrknn.search.dense.quantised.cells import Cells, frame_of
 from mrknn.search.dense.quantised.tile import (
-    CODE_LIMIT,
-    PANEL_ROWS,
-    QUAD,
+    CHUNK_QUADS,
+    GROUP_ROWS,
     SMALL_TILE_QUERIES,
     TILE_QUERIES,
     Tile,
-    score_panel,
+    score_strip,
 )
 from mrknn.search.metrics.formulas import chord
 from mrknn.search.topk.shortlist import Shortlists, add, bound_kth, review, tighten
@@ -40,7 +48,7 @@ from mrknn.search.topk.shortlist import Shortlists, add, bound_kth, review, tigh
 STRIP_BYTES = 256 * 1024
 # It holds a small cell whole, so that all its rows make a query's first bound.
 STRIP_ROWS = 1600
-SIGN_BITS = 0x80808080
+GROUP_VECTORS = GROUP_ROWS // LANES
 
 
 class ScanRefiner(NamedTuple):
@@ -60,129 +68,136 @@ class ScanRefiner(NamedTuple):
         return chord(self.formula, distance)
 
 
-class _Lengths(NamedTuple):
-    """The fields of `Rounded` that bound a query's distances: one query's, or arrays of them."""
-
-    square: Any
-    true_square: Any
-    error: Any
-
-
 class _Passed(NamedTuple):
-    """The rows of a strip that passed for one query, and the vectors that they were in."""
+    """The rows of a strip that passed for one query, and the vectors and groups that held them."""
 
     scores: NDArray[np.float32]
     errors: NDArray[np.float32]
     positions: NDArray[np.int32]
     vectors: NDArray[np.int32]
+    groups: NDArray[np.int32]
 
 
 class QuantisedQueries(NamedTuple):
     """Queries as the cell being scanned sees them."""
 
     tile: Tile
-    records: _Lengths
+    facts: NDArray[np.float64]  # (N_FACTS, n_slots)
     scratch: QuantiseScratch
     passed: _Passed
 
     @classmethod
     def empty(cls, n_queries: int, width: int) -> "QuantisedQueries":
         """Return room for some queries, and for the unused end of their last vector or tile."""
-        n_slots = n_queries + LANES
-        strip_rows = max(min(STRIP_BYTES // width, STRIP_ROWS) // PANEL_ROWS, 1) * PANEL_ROWS
+        n_vectors, n_quads = n_queries // LANES + 2, width // QUAD
+        n_groups = max(min(STRIP_BYTES // width, STRIP_ROWS) // GROUP_ROWS, 1)
         tile = Tile(
-            aligned((n_slots // LANES + 1, width // QUAD, LANES), np.int32),
-            np.zeros(n_slots, np.float32),
-            np.zeros(n_slots, np.int32),
-            aligned((TILE_QUERIES, strip_rows), np.float32),
-            aligned((TILE_QUERIES, LANES), np.float32),
+            aligned((n_vectors, n_quads, LANES), np.int32),
+            np.empty((n_vectors, -(-n_quads // CHUNK_QUADS), LANES), np.int32),
+            np.zeros(n_vectors * LANES, np.float32),
+            aligned((TILE_QUERIES, n_groups * GROUP_ROWS), np.float32),
+            aligned((TILE_QUERIES, n_groups * LANES), np.float32),
         )
-        floats, integers = (np.empty((2, strip_rows), kind) for kind in (np.float32, np.int32))
-        passed = _Passed(*floats, *integers)
-        return cls(tile, _Lengths(*np.empty((3, n_slots))), QuantiseScratch.empty(width), passed)
+        integers = np.empty((5, n_groups * GROUP_ROWS), np.int32)
+        passed = _Passed(*integers[:2].view(np.float32), *integers[2:])
+        facts = np.empty((N_FACTS, n_vectors * LANES))
+        return cls(tile, facts, QuantiseScratch.empty(width), passed)
+
+
+class _Scores(NamedTuple):
+    """One query's scores for `length` rows or peaks, whose errors start at `place`."""
+
+    values: NDArray[np.float32]
+    errors: NDArray[np.float32]
+    place: int
+    length: int
+
+
+@inlined
+def _passing(scores: _Scores, first: int, test: tuple[float, float]) -> int:
+    """Return a bit for each lane of a vector that passes a threshold's slope and floor."""
+    errors = load(scores.errors, scores.place + first)
+    return not_above(test[1], load(scores.values, first) + errors * test[0])
 
 
 @inlined
 def _gather(
-    scores: NDArray[np.float32],
-    errors: NDArray[np.float32],
-    position: int,
-    test: tuple[float, float, float],
-    passed: _Passed,
+    rows: _Scores, peaks: _Scores, position: int, test: tuple[float, float], passed: _Passed
 ) -> int:
-    """Pack the rows that pass together, with no branch on any one, and count them.
-
-    `test` is a threshold's slope and floor, and the most that any row's error adds to its score.
-    """
-    slope, floor, allowance = test
-    n_vectors = count = 0
-    for first in range(0, len(errors), LANES):
-        passed.vectors[np.uint64(n_vectors)] = first
-        n_vectors += not_above(floor, load(scores, first) + allowance) != 0
+    """Pack the rows that pass together, with no branch on any one, and count them."""
+    n_groups = n_vectors = count = 0
+    for first in range(0, peaks.length, LANES):
+        passed.groups[np.uint64(n_groups)] = first * GROUP_VECTORS
+        n_groups += _passing(peaks, first, test) != 0
+    for start in passed.groups[:n_groups]:
+        for vector in range(GROUP_VECTORS):
+            passed.vectors[np.uint64(n_vectors)] = first = start + vector * LANES
+            n_vectors += (_passing(rows, first, test) != 0) & (first < rows.length)
     for first in passed.vectors[:n_vectors]:
-        values, sizes = load(scores, first), load(errors, first)
-        lanes = not_above(floor, values + sizes * slope) & first_lanes(len(errors) - first)
-        store(passed.scores, count, compress(lanes, values))
-        store(passed.errors, count, compress(lanes, sizes))
+        lanes = _passing(rows, first, test) & first_lanes(rows.length - first)
+        store(passed.scores, count, compress(lanes, load(rows.values, first)))
+        store(passed.errors, count, compress(lanes, load(rows.errors, rows.place + first)))
         store(passed.positions, count, compress(lanes, iota(position + first)))
         count += count_bits(lanes)
     return count
 
 
 @inlined
-def _best_of(scores: NDArray[np.float32], first: int, count: int, stride: int) -> Any:
-    best = load(scores, first)
-    while first + stride < count:
+def _best_of(scores: _Scores, first: int, stride: int) -> Any:
+    """Return each lane's highest score among every `stride`-th, and an error that covers it."""
+    best, errors = broadcast(np.float32(-np.inf)), broadcast(np.float32(0))
+    while first < scores.length:
+        values = load(scores.values, first)
+        errors = select(not_above(values, best), errors, load(scores.errors, scores.place + first))
+        best = maximum(values, best)
         first += stride
-        best = maximum(load(scores, first), best)
-    return best
+    return best, errors
+
+
+@inlined
+def _keys(norm: Any, facts: Any, scores: Any, errors: Any, unit: float) -> Any:
+    least, most = distance_range(norm, facts, scores, errors)
+    return convert(least * (1 / unit), np.float32), convert(most * (1 / unit), np.float32)
 
 
 @inlined
 def _pick(
-    cells: Cells,
+    norm: Any,
     cell: Any,
-    strip: tuple[int, int, int],
-    results: tuple[NDArray[np.float32], Any, _Passed],
-    lengths: _Lengths,
+    strip: tuple[_Scores, _Scores, int],
+    passed: _Passed,
+    facts: Any,
     shortlists: Shortlists,
     query: int,
     refiner: ScanRefiner,
 ) -> None:
-    """Shortlist the rows that pass, of a strip given as (position, place in the panels, count)."""
-    position, place, count = strip
-    scores, peaks, passed = results
-    state, rounding, size = shortlists.states[query], cells.rounding, 1 / cell.unit
+    """Shortlist the rows that pass, of a strip given as (rows, peaks, first position)."""
+    rows, peaks, position = strip
+    state = shortlists.states[query]
     if state.bound == np.inf:
         # Rows are dealt to about twice k lanes, and the best of each gives a first bound.
-        n_lanes = max(min(2 * shortlists.k + LANES // 2, count + LANES - 1) & -LANES, LANES)
-        largest = broadcast(np.float32(cell.error))
-        for group in range(0, n_lanes, LANES):
-            best = peaks if n_lanes == LANES else _best_of(scores, group, count, n_lanes)
-            store(
-                shortlists.spare, group, distance_range(lengths, best, largest, size, rounding)[1]
-            )
+        n_lanes = max(min(2 * shortlists.k + LANES // 2, rows.length + LANES - 1) & -LANES, LANES)
+        for first in range(0, n_lanes, LANES):
+            best, errors = _best_of(peaks if n_lanes <= peaks.length else rows, first, n_lanes)
+            most = _keys(norm, facts, best, errors, cell.unit)[1]
+            store(shortlists.spare, first, minimum(most, broadcast(np.float32(np.inf))))
         tighten(shortlists, query, bound_kth(shortlists.spare, n_lanes, shortlists.k))
-    slope, floor = threshold(lengths, state.bound * cell.unit, cell.radius, rounding)
-    allowance = slope * cell.error
-    if lane_max(peaks) + allowance < floor:
-        return
-    errors = cells.panels.errors[place : place + count]
-    count = _gather(scores, errors, position, (slope, floor, allowance), passed)
+    test = threshold(norm, facts, state.bound * cell.unit, cell.length)
+    count = _gather(rows, peaks, position, test, passed)
     first = 0
     while first < count:
         while first < count:
-            values, sizes = load(passed.scores, first), load(passed.errors, first)
-            lanes = not_above(floor, values + sizes * slope) & first_lanes(count - first)
+            values, errors = load(passed.scores, first), load(passed.errors, first)
+            lanes = not_above(test[1], values + errors * test[0]) & first_lanes(count - first)
             positions = load(passed.positions, first)
             first += LANES
             if lanes:
-                least, most = distance_range(lengths, values, sizes, size, rounding)
+                least, most = _keys(norm, facts, values, errors, cell.unit)
                 if add(shortlists, query, lanes, positions, least, most):
                     break
         if state.count >= state.due:
             review(shortlists, query, refiner)
-            slope, floor = threshold(lengths, state.bound * cell.unit, cell.radius, rounding)
+            test = threshold(norm, facts, state.bound * cell.unit, cell.length)
 
 
 @inlined
@@ -196,47 +211,36 @@ def scan_cell(
     refiner: ScanRefiner,
 ) -> None:
     """Scan a leaf for the queries in `active`."""
-    node, tile = cells.nodes[leaf], quantised.tile
-    cell, centre = cells.records[cells.numbers[leaf]], cells.centres[cells.numbers[leaf]]
-    squares, true_squares, errors = quantised.records
+    node, panels, norm, tile = cells.nodes[leaf], cells.panels, cells.norm, quantised.tile
+    cell, frame = cells.records[cells.numbers[leaf]], frame_of(cells, cells.numbers[leaf])
+    facts, scratch = quantised.facts, quantised.scratch
     for slot in range(0, len(active), LANES):
-        near = quantise(points, active[slot:], centre, cell.unit, quantised.scratch)
-        quads = tile.quads[slot // LANES]
-        for quad in range(len(quads)):
-            # Biased, no byte borrows from the next.
-            word = load(quantised.scratch.words, quad * LANES) + SIGN_BITS
-            store(quads, quad * LANES, word ^ SIGN_BITS)
-        store(tile.factors, slot, convert(2 * near.scale, np.float32))
-        store(tile.offsets, slot, convert(-CODE_LIMIT * near.code_sum, np.int32))
-        store(squares, slot, near.square)
-        store(true_squares, slot, near.true_square)
-        store(errors, slot, near.error)
+        sizes = find_residuals(points, active[slot:], frame, scratch.residuals)
+        found = round_queries(norm, sizes, frame, scratch, tile, slot)
+        for fact in range(N_FACTS):
+            store(facts[fact], slot, found[fact])
     n_rows = node.end - node.start
     for first in range(0, n_rows, tile.scores.shape[1]):
-        count = min(n_rows - first, tile.scores.shape[1])
-        place = cell.first_panel * PANEL_ROWS + first
+        place, count = cell.place + first, min(n_rows - first, tile.scores.shape[1])
+        n_peaks = -(-count // GROUP_ROWS) * LANES
         slot = 0
         while slot < len(active):
-            is_full = len(active) - slot > TILE_QUERIES - SMALL_TILE_QUERIES
-            size = min(TILE_QUERIES if is_full else SMALL_TILE_QUERIES, len(active) - slot)
-            for member in range(TILE_QUERIES):
-                store(tile.peaks, member * LANES, broadcast(np.float32(-np.inf)))
-            for column in range(0, count, PANEL_ROWS):
-                panel = (place + column) // PANEL_ROWS
-                if is_full:
-                    score_panel(TILE_QUERIES, cells.panels, panel, tile, slot, column)
-                else:
-                    score_panel(SMALL_TILE_QUERIES, cells.panels, panel, tile, slot, column)
-            for member in range(size):
-                at = np.uint64(slot + member)
-                _pick(
-                    cells,
-                    cell,
-                    (node.start + first, place, count),
-                    (tile.scores[member], load(tile.peaks, member * LANES), quantised.passed),
-                    _Lengths(squares[at], true_squares[at], errors[at]),
-                    shortlists,
-                    active[at],
-                    refiner,
+            size = len(active) - slot
+            if size > TILE_QUERIES - SMALL_TILE_QUERIES:
+                score_strip(norm, TILE_QUERIES, panels, (place, count), tile, slot)
+                size = min(size, TILE_QUERIES)
+            else:
+                score_strip(norm, SMALL_TILE_QUERIES, panels, (place, count), tile, slot)
+                size = min(size, SMALL_TILE_QUERIES)
+            for member in range(np.uint64(size)):
+                at = np.uint64(slot) + member
+                strip = (
+                    _Scores(tile.scores[member], panels.errors, place, count),
+                    _Scores(
+                        tile.peaks[member], panels.peak_errors, place // GROUP_VECTORS, n_peaks
+                    ),
+                    node.start + first,
                 )
+                own = facts[0, at], facts[1, at], facts[2, at], facts[3, at], facts[4, at]
+                _pick(norm, cell, strip, quantised.passed, own, shortlists, active[at], refiner)
             slot += size

@@ -1,0 +1,216 @@
+"""The Euclidean norm, from dot products of bytes. The filter's exactness is here.
+
+A row x is rounded to x' and a query q to q', each with a scale of its own, and their errors
+e_x >= |x - x'| and e_q >= |q - q'| are measured. The tile computes
+
+    score = 2 x'.q' - base,  where  base = |x'|^2 - e_x^2.
+
+If x is within r of q, the triangle inequality gives |x' - q'| <= R + e_x with R = r + e_q, so
+
+    score + 2 R e_x >= |q'|^2 - R^2.
+
+A query far from the cell has a large e_q, but that moves all the cell's distances alike. Starting
+from |x' - q| <= r + e_x instead, with `length` the cell's largest |x'|,
+
+    score + 2 R e_x >= |q|^2 - r^2 - 2 e_q length.
+
+A row is discarded only if it strictly fails one of these. Each square is moved the safe way by
+`rounding`, a bound on float32's relative error, which also covers the error of the score itself.
+
+A query may be far out along a feature in which the cell is thin, with every |x_f| <= h. That would
+coarsen its scale for nothing, so q_f is set to zero. This takes q_f^2 - 2 q_f x_f from each squared
+distance, which is known to within 2 |q_f| h.
+
+Where products are summed in 16 bits, each sum covers half a chunk's features. Scales are such that
+those codes have a length of at most 181, so by Cauchy-Schwarz the sum is within 181^2 < 2^15. Any
+wrapping on the way there cancels.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrknn.jit.compiling import inlined
+from mrknn.jit.simd import (
+    LANES,
+    broadcast,
+    convert,
+    lane_sum,
+    load,
+    maximum,
+    not_above,
+    rint,
+    select,
+    sqrt,
+    store,
+)
+from mrknn.jit.targets import QUAD, TARGET
+from mrknn.search.dense.quantised.bounds import (
+    LARGEST,
+    ONE_PER_BYTE,
+    SMALLEST,
+    Frame,
+    QuantiseScratch,
+)
+from mrknn.search.dense.quantised.tile import (
+    CHUNK_QUADS,
+    HAS_SHORT_SUMS,
+    PRODUCTS,
+    Tile,
+    add_products,
+)
+from mrknn.search.metrics.formulas import SLACK, TINY_TOTAL
+
+CODE_LIMIT, BIAS = TARGET.code_limit, TARGET.bias
+# Rounding adds at most a half to each code of half a chunk.
+CHUNK_LENGTH = 180.9 - math.sqrt(2 * CHUNK_QUADS) / 2
+SIGN_BITS = 0x80 * ONE_PER_BYTE
+# In a cell's unit, which is about its largest extent.
+FAR = 2.0
+THIN = 1 / 128
+# Twice the error of a square that was rounded to float32 before it was squared.
+FAR_ROUNDING = 2.0**-22
+
+
+@inlined
+def _signed_bytes(word: Any) -> Any:
+    # Biased, no byte borrows from the next.
+    return (word + SIGN_BITS) ^ SIGN_BITS
+
+
+@inlined
+def _fit_chunks(sizes: Any, n_quads: int, residuals: NDArray[np.float32]) -> Any:
+    """Return sizes that are raised until each half of each chunk has short enough codes."""
+    longest = broadcast(np.float32(0))
+    for start in range(0, n_quads, CHUNK_QUADS):
+        low = high = broadcast(np.float32(0))
+        for quad in range(start, min(start + CHUNK_QUADS, n_quads)):
+            at = quad * QUAD * LANES
+            a, b = load(residuals, at), load(residuals, at + LANES)
+            c, d = load(residuals, at + 2 * LANES), load(residuals, at + 3 * LANES)
+            low, high = low + (a * a + b * b), high + (c * c + d * d)
+        longest = maximum(maximum(low, high), longest)
+    return maximum(sqrt(longest) * (CODE_LIMIT / CHUNK_LENGTH), sizes)
+
+
+@inlined
+def _round(sizes: Any, n_quads: int, scratch: QuantiseScratch) -> Any:
+    """Make words, and return the scales, |x'|^2, |x|^2 and errors.
+
+    A point that is out of range has an infinite error, and zeros for the rest.
+    """
+    usable, zeros = not_above(sizes, LARGEST), broadcast(np.float32(0))
+    if HAS_SHORT_SUMS:
+        sizes = _fit_chunks(sizes, n_quads, scratch.residuals)
+    scale = select(usable, sizes * np.float32(1 / CODE_LIMIT), zeros)
+    inverse = np.float32(CODE_LIMIT) / sizes
+    squares = true_squares = errors = zeros
+    for first in range(0, n_quads, LANES // QUAD):
+        # Summing in two stages keeps the rounding small however many features there are.
+        square = true_square = error = zeros
+        for quad in range(first, min(first + LANES // QUAD, n_quads)):
+            word = broadcast(np.int32(0))
+            for byte in range(QUAD):
+                residual = load(scratch.residuals, (quad * QUAD + byte) * LANES)
+                residual = select(usable, residual, zeros)
+                code = rint(residual * inverse)
+                word = word + convert(code, np.int32) * (1 << 8 * byte)
+                miss = residual - code * scale
+                square = square + code * code
+                true_square = true_square + residual * residual
+                error = error + miss * miss
+            store(scratch.words, quad * LANES, word)
+        squares, true_squares, errors = squares + square, true_squares + true_square, errors + error
+    step, lengths = convert(scale, np.float64), convert(true_squares, np.float64)
+    # The terms cover the rounding of the sum, of the residuals and misses, and underflow.
+    misses = sqrt(convert(errors, np.float64) * 1.01 + lengths * 1e-11 + 1e-30)
+    squares = convert(squares, np.float64) * step * step
+    return step, squares, lengths, select(usable, misses, broadcast(np.inf))
+
+
+@inlined
+def _drop_far(frame: Frame, residuals: NDArray[np.float32]) -> Any:
+    """Zero far residuals in thin features. Return the new sizes, and the range of what was lost."""
+    sizes, squares, doubts = broadcast(np.float32(SMALLEST)), broadcast(0.0), broadcast(0.0)
+    for feature in range(len(frame.reach)):
+        values, reach = load(residuals, feature * LANES), frame.reach[feature] * frame.unit
+        if reach < THIN:
+            are_far = ~not_above(abs(values), FAR) & not_above(abs(values), LARGEST)
+            far = select(are_far, convert(abs(values), np.float64), broadcast(0.0))
+            squares, doubts = squares + far * far, doubts + far * (2 * reach)
+            values = select(are_far, broadcast(np.float32(0)), values)
+            store(residuals, feature * LANES, values)
+        sizes = maximum(abs(values), sizes)
+    doubts = doubts + squares * FAR_ROUNDING
+    return sizes, squares - doubts, squares + doubts
+
+
+class L2Norm(NamedTuple):
+    """A query's facts are |q'|^2, |q|^2, e_q, and the least and most that far features add."""
+
+    rounding: float
+    scorer = PRODUCTS  # type: ignore[misc]
+
+    @classmethod
+    def of(cls, n_features: int) -> "L2Norm":
+        """Allow four times the error of a float32 sum of squares and the steps around it."""
+        return cls((n_features / LANES + LANES + 12) * 2.0**-22)
+
+    def round_rows(self, sizes: Any, n_quads: int, scratch: QuantiseScratch) -> Any:
+        scales, squares, _, errors = _round(sizes, n_quads, scratch)
+        for at in range(0, n_quads * LANES, LANES):
+            word = load(scratch.words, at)
+            store(scratch.words, at, word + BIAS * ONE_PER_BYTE if BIAS else _signed_bytes(word))
+        bases = squares * (1 - self.rounding) - errors * errors * (1 + self.rounding)
+        return scales, bases, errors, sqrt(squares) * (1 + self.rounding)
+
+    def round_queries(
+        self, sizes: Any, frame: Frame, scratch: QuantiseScratch, tile: Tile, slot: int
+    ) -> Any:
+        least = most = broadcast(0.0)
+        if not_above(2 * FAR, sizes):
+            sizes, least, most = _drop_far(frame, scratch.residuals)
+        quads, offsets = tile.quads[slot // LANES], tile.offsets[slot // LANES]
+        scales, squares, true_squares, errors = _round(sizes, len(quads), scratch)
+        bias = broadcast(np.int32(BIAS * ONE_PER_BYTE))
+        for chunk in range(len(offsets)):
+            offset = broadcast(np.int32(0))
+            for quad in range(chunk * CHUNK_QUADS, min((chunk + 1) * CHUNK_QUADS, len(quads))):
+                word = load(scratch.words, quad * LANES)
+                store(quads, quad * LANES, _signed_bytes(word))
+                offset = add_products(offset, bias, _signed_bytes(0 - word))
+            store(offsets, chunk * LANES, offset)
+        store(tile.terms, slot, convert(2 * scales, np.float32))
+        return squares, true_squares, errors, least, most
+
+    def threshold(self, facts: Any, bound: float, length: float) -> tuple[float, float]:
+        square, true_square, error, least, _ = facts
+        near = bound * (1 + self.rounding)
+        if least:
+            near = math.sqrt(maximum(bound * bound * SLACK - least, 0.0)) * (1 + self.rounding)
+        widened = near + error * (1 + self.rounding)
+        floor = maximum(
+            square * (1 - self.rounding) - widened * widened,
+            true_square * (1 - self.rounding) - near * near - 2 * error * length,
+        )
+        return 2 * widened, floor
+
+    def distance_range(self, facts: Any, scores: Any, errors: Any) -> Any:
+        square, _, error, least_far, most_far = facts
+        squares = square - scores + errors * errors
+        # A score's error is relative to |x'|^2 + |q'|^2, and |x'|^2 <= 2 |q'|^2 + 2 |x' - q'|^2.
+        doubts = 8 * self.rounding * (square + abs(squares) + errors * errors)
+        least = convert(sqrt(maximum(squares - doubts, 0.0)) - (errors + error), np.float64)
+        most = convert(sqrt(squares + doubts) + (errors + error), np.float64)
+        if most_far:
+            least = sqrt(least * maximum(least, 0.0) + least_far)
+            most = sqrt(most * most + most_far)
+        return least, most
+
+    def add_gaps(self, totals: Any, gaps: Any) -> Any:
+        return totals + gaps * gaps
+
+    def is_within(self, totals: Any, bound: float) -> bool:
+        return lane_sum(totals) <= bound * bound * SLACK + TINY_TOTAL
