@@ -27,6 +27,8 @@ DOMINANT_SHARE = 0.8
 HALVING_DEPTH = 90
 MAX_DEPTH = HALVING_DEPTH + 32
 GROW_ROW_NS = 10
+# Fewer rows are split quicker than they are sampled and shared out.
+FEW_ROWS = 20_000
 
 
 class Tree(NamedTuple):
@@ -41,6 +43,7 @@ class _SplitScratch(NamedTuple):
     spare: NDArray[np.int32]
     sums: NDArray[np.float64]
     squares: NDArray[np.float64]
+    weights: NDArray[np.float64]
 
 
 @inlined
@@ -61,6 +64,7 @@ def _choose_plane(rows: NDArray[Any], members: NDArray[np.int32], scratch: _Spli
     widest, most, total = 0, 0.0, 0.0
     for feature in range(len(pivot)):
         spread = squares[feature] - sums[feature] * sums[feature] * (1 / SPLIT_SAMPLE)
+        spread *= scratch.weights[feature]
         total += spread
         widest = feature if spread > most else widest
         most = spread if spread > most else most
@@ -133,13 +137,15 @@ def _grow(
 
 
 def _grown(
-    rows: NDArray[Any], order: NDArray[np.int32], roots: Nodes, leaf_rows: int, is_sample: bool
+    rows: NDArray[Any], order: NDArray[np.int32], roots: Nodes, leaf_rows: int, scales: Any, is_sample: bool = False
 ) -> Nodes:
-    sizes = roots["end"] - roots["start"]
+    sizes = (roots["end"] - roots["start"]).tolist()
     # Room for a leaf a row. Only the pages that are used take memory.
-    nodes = np.empty(2 * int(sizes.sum()), NODE)
+    nodes = np.empty(2 * sum(sizes), NODE)
     nodes[: len(roots)] = roots
-    scratch = _SplitScratch(np.empty(sizes.max(), np.int32), *np.empty((2, rows.shape[1])))
+    floats = np.empty((3, rows.shape[1]))
+    floats[2] = 1.0 if scales is None else np.square(scales)
+    scratch = _SplitScratch(np.empty(max(sizes), np.int32), floats[0], floats[1], floats[2])
     n_nodes = _grow(rows, order, nodes, len(roots), leaf_rows, is_sample, scratch)
     return nodes[:n_nodes].view(np.uint8).copy().view(NODE)
 
@@ -176,14 +182,21 @@ def _link(nodes: Nodes, counts: NDArray[np.int32], leaves: NDArray[np.int32]) ->
             leaves[counts[at]] = at
 
 
-def grow_tree(rows: NDArray[Any], leaf_rows: int, bucket_rows: int, workers: Workers) -> Tree:
-    """Split frozen, checked rows until each leaf has at most `leaf_rows`."""
+def _grow_root(
+    rows: NDArray[Any], order: NDArray[np.int32], leaf_rows: int, scales: Any, is_sample: bool
+) -> Nodes:
+    root = np.zeros(1, NODE)
+    root["end"] = len(order)
+    return _grown(rows, order, root, leaf_rows, scales, is_sample)
+
+
+def _grow_buckets(
+    rows: NDArray[Any], leaf_rows: int, bucket_rows: int, workers: Workers, scales: Any
+) -> tuple[Nodes, NDArray[np.int32]]:
     n_sampled = max(len(rows) * BUCKET_SAMPLE // bucket_rows, 1)
     draws = np.arange(n_sampled)
     sample = ((draws + draws * 0.618034 % 0.999) * (len(rows) / n_sampled)).astype(np.int32)
-    root = np.zeros(1, NODE)
-    root["end"] = n_sampled
-    top = _grown(rows, sample, root, BUCKET_SAMPLE, is_sample=True)
+    top = _grow_root(rows, sample, BUCKET_SAMPLE, scales, is_sample=True)
 
     buckets = (top["child"] == 0).nonzero()[0]
     buckets = buckets[top["start"][buckets].argsort()]
@@ -194,15 +207,30 @@ def grow_tree(rows: NDArray[Any], leaf_rows: int, bucket_rows: int, workers: Wor
     runs = workers.split(len(rows), GROW_ROW_NS, most=2**20)
     cuts = edges[:-1].searchsorted([*(run.start for run in runs), len(rows) + 1]).tolist()
     groups = [buckets[start:stop] for start, stop in pairwise(cuts) if start < stop]
-    parts = workers.map(lambda group: _grown(rows, order, top[group], leaf_rows, False), groups)
+    parts = workers.map(lambda group: _grown(rows, order, top[group], leaf_rows, scales), groups)
 
     nodes = np.empty(len(top) - len(buckets) + sum(map(len, parts)), NODE)
     nodes[: len(top)] = top
     n_nodes = len(top)
     for group, part in zip(groups, parts, strict=True):
         n_nodes = _graft(nodes, n_nodes, group, part)
-    leaves = np.empty((n_nodes + 1) // 2, np.int32)
-    _link(nodes, np.empty(n_nodes, np.int32), leaves)
+    return nodes, order
+
+
+def grow_tree(
+    rows: NDArray[Any], leaf_rows: int, bucket_rows: int, workers: Workers, scales: Any = None
+) -> Tree:
+    """Split frozen, checked rows until each leaf has at most `leaf_rows`.
+
+    `scales` says what a step along each feature counts for, if they differ.
+    """
+    if len(rows) <= FEW_ROWS:
+        order = np.arange(len(rows), dtype=np.int32)
+        nodes = _grow_root(rows, order, min(leaf_rows, bucket_rows), scales, is_sample=False)
+    else:
+        nodes, order = _grow_buckets(rows, leaf_rows, bucket_rows, workers, scales)
+    leaves = np.empty((len(nodes) + 1) // 2, np.int32)
+    _link(nodes, np.empty(len(nodes), np.int32), leaves)
     return Tree(nodes, frozen(order), frozen(leaves))
 
 

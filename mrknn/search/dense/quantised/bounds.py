@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mrknn.jit.arrays import aligned
 from mrknn.jit.compiling import inlined, method
+from mrknn.jit.references import by_reference
 from mrknn.jit.simd import (
     LANES,
     broadcast,
@@ -43,6 +44,7 @@ class Frame(NamedTuple):
     unit: float
 
 
+@by_reference
 class QuantiseScratch(NamedTuple):
     """Room to quantise `LANES` points, with a vector for each feature and for each quad of them.
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from mrknn.jit.arrays import aligned, all_frozen, frozen
 from mrknn.jit.compiling import inlined, kernel
+from mrknn.jit.references import by_reference
 from mrknn.jit.simd import (
     LANES,
     broadcast,
@@ -49,6 +50,7 @@ BOX_SKETCH_NS = 8
 MOST_TASK_VALUES = 2**24
 
 
+@by_reference
 class Cells(NamedTuple):
     """A tree whose leaves are quantised. Boxes and centres are zero-padded to whole vectors."""
 

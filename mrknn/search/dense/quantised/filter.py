@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from mrknn.jit.arrays import aligned
 from mrknn.jit.compiling import inlined
+from mrknn.jit.references import by_reference
 from mrknn.jit.simd import (
     LANES,
     broadcast,
@@ -68,6 +69,7 @@ class ScanRefiner(NamedTuple):
         return chord(self.formula, distance)
 
 
+@by_reference
 class _Passed(NamedTuple):
     """The rows of a strip that passed for one query, and the vectors and groups that held them."""
 
@@ -78,6 +80,7 @@ class _Passed(NamedTuple):
     groups: NDArray[np.int32]
 
 
+@by_reference
 class QuantisedQueries(NamedTuple):
     """Queries as the cell being scanned sees them."""
 
