@@ -137,7 +137,12 @@ def _grow(
 
 
 def _grown(
-    rows: NDArray[Any], order: NDArray[np.int32], roots: Nodes, leaf_rows: int, scales: Any, is_sample: bool = False
+    rows: NDArray[Any],
+    order: NDArray[np.int32],
+    roots: Nodes,
+    leaf_rows: int,
+    scales: Any,
+    is_sample: bool = False,
 ) -> Nodes:
     sizes = (roots["end"] - roots["start"]).tolist()
     # Room for a leaf a row. Only the pages that are used take memory.

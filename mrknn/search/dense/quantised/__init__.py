@@ -1,4 +1,4 @@
-"""The index that filters in 8-bit integers. Start at `scan`; the proofs are in `squares` and `gaps`.
+"""The index that filters in bytes. Start at `scan`; the proofs begin at `bounds`.
 
 Rows lie in `cells`, which `filter` scores a `tile` at a time. `pca` sketches wide rows.
 """

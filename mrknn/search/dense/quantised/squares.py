@@ -147,11 +147,14 @@ def _drop_far(frame: Frame, residuals: NDArray[np.float32]) -> Any:
     return sizes, squares - doubts, squares + doubts
 
 
-class L2Norm(NamedTuple):
+class _Rounding(NamedTuple):
+    rounding: float
+
+
+class L2Norm(_Rounding):
     """A query's facts are |q'|^2, |q|^2, e_q, and the least and most that far features add."""
 
-    rounding: float
-    scorer = PRODUCTS  # type: ignore[misc]
+    scorer = PRODUCTS
 
     @classmethod
     def of(cls, n_features: int) -> "L2Norm":
