@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 from mrknn.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from mrknn.estimators.bootstrap import Bootstrap
     from mrknn.estimators.classifier import MRKNNClassifier
-    from mrknn.estimators.classifier_cv import MRKNNClassifierCV
-    from mrknn.estimators.display import KCurveDisplay
     from mrknn.estimators.regressor import MRKNNRegressor
     from mrknn.estimators.transformer import MRKNNTransformer
+    from mrknn.estimators.tuning.bootstrap import Bootstrap
+    from mrknn.estimators.tuning.classifier_cv import MRKNNClassifierCV
+    from mrknn.estimators.tuning.display import KCurveDisplay
+    from mrknn.estimators.tuning.regressor_cv import MRKNNRegressorCV
     from mrknn.estimators.warming import warm
 
 __version__ = "0.1.0"
@@ -20,16 +21,18 @@ __all__ = [
     "MRKNNClassifier",
     "MRKNNClassifierCV",
     "MRKNNRegressor",
+    "MRKNNRegressorCV",
     "MRKNNTransformer",
     "warm",
 ]
 
 _HOMES = {
-    "Bootstrap": "estimators.bootstrap",
-    "KCurveDisplay": "estimators.display",
+    "Bootstrap": "estimators.tuning.bootstrap",
+    "KCurveDisplay": "estimators.tuning.display",
     "MRKNNClassifier": "estimators.classifier",
-    "MRKNNClassifierCV": "estimators.classifier_cv",
+    "MRKNNClassifierCV": "estimators.tuning.classifier_cv",
     "MRKNNRegressor": "estimators.regressor",
+    "MRKNNRegressorCV": "estimators.tuning.regressor_cv",
     "MRKNNTransformer": "estimators.transformer",
     "warm": "estimators.warming",
 }

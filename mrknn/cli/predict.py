@@ -6,7 +6,6 @@ Nothing here imports scikit-learn, which takes longer than most whole jobs.
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -23,6 +22,7 @@ from mrknn.cli.training import (
     Training,
     can_reach,
     choose_max_k,
+    fit_encoder,
     fit_model,
     read_here,
     read_in_tasks,
@@ -58,8 +58,7 @@ def run(settings: PredictSettings) -> None:
         say(settings, describe_test(queries, survey, n_unseen))
         if settings.plot and not queries.n_labelled:
             raise ValueError(f"--plot draws the accuracy, but {test.name} has no labels to score.")
-        encoder = Encoder.of(survey, settings.scale, settings.power)
-        encoder = replace(encoder, has_spare=n_unseen > 0)
+        encoder = fit_encoder(training, settings)
         model = fit_model(training, encoder, settings, runtime)
         tally = _Tally(model, encoder, queries, max_k, settings)
         contents = Contents(list(tally.classes), None if settings.k else max_k, settings.proba)

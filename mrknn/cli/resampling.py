@@ -2,42 +2,23 @@
 
 import warnings
 from difflib import get_close_matches
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
 
 from mrknn.backends import Backend
 from mrknn.cli.settings import TuneSettings
 from mrknn.cli.summary import say
-from mrknn.estimators.bootstrap import Bootstrap
-from mrknn.estimators.classifier_cv import MRKNNClassifierCV
-from mrknn.tables.encode.encoder import Scaling
+from mrknn.estimators.tuning.bootstrap import Bootstrap
+from mrknn.estimators.tuning.classifier_cv import MRKNNClassifierCV
+from mrknn.tables.encode.frames import Table
 
 # The ending that extends a scorer of two classes to more.
 FOR_MANY_CLASSES = {"roc_auc": "ovr"} | dict.fromkeys(
     ["f1", "jaccard", "precision", "recall"], "macro"
 )
-
-
-class _FoldScaler(BaseEstimator):
-    """Fills and scales the first `n_numeric` columns, as `mrknn predict` would for these rows."""
-
-    def __init__(self, n_numeric: int, scale: str) -> None:
-        self.n_numeric = n_numeric
-        self.scale = scale
-
-    def fit(self, X: NDArray[np.float64], y: None = None) -> Self:
-        self.scaling_ = Scaling.fitted(X[:, : self.n_numeric].T, self.scale)
-        return self
-
-    def transform(self, X: NDArray[np.float64]) -> NDArray[np.float64]:
-        rows = X.copy()
-        self.scaling_.apply(X[:, : self.n_numeric].T, rows)
-        return rows
 
 
 def check_scoring(name: str) -> None:
@@ -58,14 +39,13 @@ def _choose_splitter(settings: TuneSettings, codes: NDArray[np.int32]) -> BaseCr
 
 
 def score_resampled(
-    rows: NDArray[np.float64],
-    n_numeric: int,
+    table: Table,
     codes: NDArray[np.int32],
     max_k: int,
     backend: Backend,
     settings: TuneSettings,
 ) -> list[NDArray[np.float64]]:
-    """Return the means and the spreads, each of shape (n_ks, n_weightings), for unscaled rows."""
+    """Return the means and the spreads, each of shape (n_ks, n_weightings)."""
     if codes.max() > 1 and settings.scoring in FOR_MANY_CLASSES:
         raise ValueError(
             f"--scoring {settings.scoring} is for two classes, and there are {codes.max() + 1}. "
@@ -76,7 +56,7 @@ def score_resampled(
         cv=_choose_splitter(settings, codes),
         scoring=settings.scoring,
         weights=settings.weights,
-        scaler=_FoldScaler(n_numeric, settings.scale),
+        scale=settings.scale,
         class_weight=settings.class_weight,
         metric=settings.metric or "minkowski",
         p=settings.p or 2,
@@ -86,7 +66,7 @@ def score_resampled(
         verbose=settings.shows_progress,
     )
     with warnings.catch_warnings(record=True) as caught:
-        model.fit(rows, codes)
+        model.fit(table, codes)
     remarks = dict.fromkeys(str(warning.message) for warning in caught)
     say(settings, [("Warning", remark) for remark in remarks])
     return [

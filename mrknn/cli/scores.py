@@ -58,7 +58,7 @@ def check_plot(path: str | None) -> None:
 def plot_scores(scores: Scores, path: str) -> None:
     from matplotlib.figure import Figure
 
-    from mrknn.estimators.display import KCurveDisplay
+    from mrknn.estimators.tuning.display import KCurveDisplay
 
     figure = Figure(layout="constrained", dpi=DOTS_PER_INCH)
     KCurveDisplay(

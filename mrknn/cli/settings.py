@@ -1,6 +1,5 @@
 """The options as typed settings, and the library's objects that they stand for."""
 
-import math
 import sys
 from dataclasses import dataclass
 
@@ -9,8 +8,6 @@ from mrknn.prediction.model import Runtime
 from mrknn.search import Method, Metric
 from mrknn.tables.read.dialect import Dialect
 from mrknn.tables.schema.choices import Choices
-
-POWERS = {"manhattan": 1, "chebyshev": math.inf}
 
 
 @dataclass(frozen=True)
@@ -41,11 +38,6 @@ class Settings:
     @property
     def method(self) -> Method:
         return Method(Metric.named(self.metric or "minkowski", self.p or 2))
-
-    @property
-    def power(self) -> float:
-        """The power to which the metric raises differences."""
-        return POWERS.get(self.metric or "", self.p or 2)
 
     @property
     def runs_tasks(self) -> bool:

@@ -1,6 +1,7 @@
 """Read the training files: into memory if they fit, and otherwise only for their statistics."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from mrknn.cli.settings import Settings
 from mrknn.prediction.model import Model, Runtime
 from mrknn.prediction.targets import Labels
 from mrknn.progress import progress_bar
-from mrknn.tables.encode.encoder import Encoder, number_values
+from mrknn.search import Method
+from mrknn.tables.encode.encoder import Encoder, Summary, number_values
 from mrknn.tables.encode.source import TableSource, row_bytes
 from mrknn.tables.errors import counted
 from mrknn.tables.read.files import File
@@ -77,23 +79,29 @@ def read_in_tasks(
     return Training(files, survey, [])
 
 
+def fit_encoder(training: Training, settings: Settings) -> Encoder:
+    """Return the encoder of the training rows."""
+    return Encoder.of(Summary.of_files(training.survey, settings.scale), settings.method.metric)
+
+
 def fit_model(training: Training, encoder: Encoder, settings: Settings, runtime: Runtime) -> Model:
     """Index the rows that were kept, using them up, or else leave them in their files."""
     files, survey, chunks = training
     classes = number_values(survey.labels.counts)
     names = [np.array(list(classes), object)]
+    method = Method(encoder.scaled(settings.method.metric))
     if chunks:
         codes, rows = number_labels(chunks, classes), encoder.encode(chunks)
         chunks.clear()
         labels = Labels(names, [codes], [settings.class_weight])
-        return Model.fit(rows, labels, settings.method, runtime)
+        return replace(Model.fit(rows, labels, method, runtime), encoder=encoder)
     part, backend = settings.memory // STREAMED_PARTS, runtime.backend
     # Each batch of queries reads the files again.
     backend.batch_bytes = max(backend.batch_bytes, part)
-    source = TableSource(files, survey, encoder, settings.method, part, can_reach(backend, files))
+    source = TableSource(files, survey, encoder, method, part, can_reach(backend, files))
     counts = np.array([survey.labels.counts[label] for label in classes])
     class_weights = survey.n_rows / (len(classes) * counts) if settings.class_weight else None
-    return Model(source, Labels(names, [None], [class_weights]))
+    return Model(source, Labels(names, [None], [class_weights]), encoder)
 
 
 def choose_max_k(settings: Settings, asked: int | None, n_rows: int) -> int:

@@ -6,7 +6,6 @@ Leave-one-out accuracy comes from the `Model`, without importing scikit-learn. T
 
 import sys
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +14,12 @@ from mrknn.cli.saving import check_outputs
 from mrknn.cli.scores import Scores, check_plot, plot_scores, print_scores
 from mrknn.cli.settings import TuneSettings
 from mrknn.cli.summary import describe_training, say
-from mrknn.cli.training import Training, choose_max_k, fit_model, read_here
+from mrknn.cli.training import Training, choose_max_k, fit_encoder, fit_model, read_here
 from mrknn.prediction.model import Runtime
 from mrknn.prediction.ranking import rank_scores
 from mrknn.prediction.targets import Question
-from mrknn.tables.encode.encoder import Encoder, Scaling, number_values
+from mrknn.tables.encode.encoder import Summary, number_values
+from mrknn.tables.encode.frames import Table
 from mrknn.tables.errors import counted
 from mrknn.tables.read.files import find_files
 from mrknn.tables.schema.layout import find_layout
@@ -75,16 +75,15 @@ def _score(
 ) -> list[NDArray[np.float64]]:
     """Return the means and the spreads, each of shape (n_ks, n_weightings)."""
     _, survey, chunks = training
-    n_others, n_numeric = survey.n_rows - 1, len(survey.numbers)
+    n_others = survey.n_rows - 1
     max_k = choose_max_k(settings, settings.max_k and min(settings.max_k, n_others), n_others)
-    encoder = Encoder.of(survey, settings.scale, settings.power)
     if settings.cv or settings.bootstrap or settings.scoring != "accuracy":
         from mrknn.cli.resampling import score_resampled
 
-        rows = replace(encoder, scaling=Scaling.identity(n_numeric)).encode(chunks)
+        table = Table.joined(Summary.of_files(survey, settings.scale).columns, chunks)
         codes = number_labels(chunks, number_values(survey.labels.counts))
         chunks.clear()
-        return score_resampled(rows, n_numeric, codes, max_k, runtime.backend, settings)
-    model = fit_model(training, encoder, settings, runtime)
+        return score_resampled(table, codes, max_k, runtime.backend, settings)
+    model = fit_model(training, fit_encoder(training, settings), settings, runtime)
     scores = model.accuracies(None, None, Question(max_k), settings.weights, runtime)
     return [scores[0], scores[1:].std(axis=0)]

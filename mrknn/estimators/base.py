@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mrknn.backends import Backend, resolve_backend
+from mrknn.estimators.inputs import check_whole_numbers
 from mrknn.estimators.parameters import check_k, check_option, check_parameters
 from mrknn.estimators.pickling import pack, unpack
 from mrknn.prediction.batches import join
@@ -21,6 +23,7 @@ from mrknn.prediction.targets import Question
 from mrknn.search import Method, Metric, Rows
 from mrknn.search.special.precomputed import check_graph_format
 from mrknn.sources.mapped import is_large_map
+from mrknn.tables.encode.encoder import Encoder
 
 # Values are checked by the kernels that read them anyway, and on every core.
 ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
@@ -58,17 +61,28 @@ class NeighborsEstimator(BaseEstimator):
         tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
 
-    def _validate_training(self, X: Any, y: Any = "no_validation", **checks: Any) -> Any:
-        """Check the parameters, and return X, or X and y, as arrays. Indexes check X's values."""
+    def _check_parameters(self) -> None:
         check_parameters(self.__dict__)
         resolve_backend(self.backend)
+
+    def _validate_training(self, X: Any, y: Any = "no_validation", **checks: Any) -> Any:
+        """Check the parameters, and return X, or X and y, as arrays. Indexes check X's values."""
+        self._check_parameters()
         if self.metric == "precomputed":
             check_graph_format(X)
-        if not (_is_plain(X) and _is_plain(y, "biuU", ndim=1) and len(X) == len(y)):
-            return validate_data(self, X, y, **ARRAY_CHECKS, **checks)
+        if _is_plain(X) and _is_plain(y, "biuU", ndim=1) and len(X) == len(y):
+            self._name_features(X.shape[1], None)
+            checked = X, y
+        else:
+            checked = validate_data(self, X, y, **ARRAY_CHECKS, **checks)
+        check_whole_numbers(X, checked[0] if isinstance(checked, tuple) else checked)
+        return checked
+
+    def _name_features(self, n_features: int, names: list[Any] | None) -> None:
+        self.n_features_in_ = n_features
         self.__dict__.pop("feature_names_in_", None)
-        self.n_features_in_ = X.shape[1]
-        return X, y
+        if names is not None:
+            self.feature_names_in_ = np.array(names, object)
 
     def _twin(self, attributes: dict[str, Any]) -> Self:
         twin = object.__new__(type(self))
@@ -95,12 +109,16 @@ class NeighborsEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
-    def _fit_rows(self, rows: Rows, targets: Any = None) -> None:
-        sample = None if is_large_map(rows) else rows
-        self._hold(rows, targets, Metric.named(self.metric, self.p, self.metric_params, sample))
+    def _named_metric(self, rows: Rows | None = None) -> Metric:
+        return Metric.named(self.metric, self.p, self.metric_params, rows)
 
-    def _hold(self, rows: Rows, targets: Any, metric: Metric) -> None:
-        self._adopt(Model.fit(rows, targets, Method(metric, self.algorithm), self._runtime))
+    def _fit_rows(self, rows: Rows, targets: Any = None, encoder: Encoder | None = None) -> None:
+        self._hold(rows, targets, self._named_metric(None if is_large_map(rows) else rows), encoder)
+
+    def _hold(self, rows: Rows, targets: Any, metric: Metric, encoder: Encoder | None) -> None:
+        method = Method(metric if encoder is None else encoder.scaled(metric), self.algorithm)
+        model = Model.fit(rows, targets, method, self._runtime)
+        self._adopt(model if encoder is None else replace(model, encoder=encoder))
 
     def _adopt(self, model: Model) -> None:
         """Show a model's public attributes, and keep it. That makes the estimator fitted."""
@@ -197,7 +215,8 @@ class NeighborsEstimator(BaseEstimator):
         return pack(attributes, attributes.pop("_model", None))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        attributes, rows, targets = unpack(state)
+        attributes, rows, targets, encoder = unpack(state)
         self.__dict__.update(attributes)
         if rows is not None:
-            self._hold(rows, targets, Metric(self.effective_metric_, self.effective_metric_params_))
+            metric = Metric(self.effective_metric_, self.effective_metric_params_)
+            self._hold(rows, targets, metric, encoder)

@@ -5,6 +5,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from mrknn.backends import Backend
+from mrknn.estimators.inputs import FeatureWeights
 from mrknn.estimators.targets import ClassWeight
 from mrknn.estimators.voter import NeighborsVoter
 from mrknn.prediction.weights import Weights
@@ -27,6 +28,13 @@ class MRKNNClassifier(NeighborsVoter):
         A callable takes an array of distances and returns weights of the same shape.
     class_weight : dict, list of dicts or "balanced", default=None
         A factor on each class's votes. A list has a dict for each output.
+    scale : {"minmax", "standard", "none"}, default=None
+        None reads X as scikit-learn does. Otherwise X is a table: pandas, polars, Arrow or an
+        array. Numbers, dates and times are scaled, and their gaps take the training median. Text,
+        categories and booleans are compared for a match, and a mismatch counts 1.
+    feature_weights : array-like, dict, Series or "auto", default=None
+        A factor on each column's differences. A dict or Series names columns, and the rest get 1.
+        "auto" learns them from the training rows.
     metric : str or callable, default="minkowski"
         Any that `KNeighborsClassifier` takes, including "precomputed".
     p : float, default=2
@@ -49,6 +57,7 @@ class MRKNNClassifier(NeighborsVoter):
     classes_ : ndarray of shape (n_classes,), or a list with one for each output
     effective_metric_ : str or callable
     effective_metric_params_ : dict
+    feature_weights_ : ndarray of shape (n_features_in_,) or None
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
     n_samples_fit_ : int
@@ -72,6 +81,8 @@ class MRKNNClassifier(NeighborsVoter):
         max_k: int | None = None,
         weights: Weights = "uniform",
         class_weight: ClassWeight = None,
+        scale: str | None = None,
+        feature_weights: FeatureWeights = None,
         metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
@@ -86,6 +97,8 @@ class MRKNNClassifier(NeighborsVoter):
         self.max_k = max_k
         self.weights = weights
         self.class_weight = class_weight
+        self.scale = scale
+        self.feature_weights = feature_weights
         self.metric = metric
         self.p = p
         self.metric_params = metric_params
@@ -96,15 +109,15 @@ class MRKNNClassifier(NeighborsVoter):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike) -> Self:
         """Keep a copy of the training rows and their labels.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+        X : {array-like, sparse matrix, table} of shape (n_rows, n_features)
             A read-only `np.memmap` of more than 2**25 values is not copied, and must not change.
         y : array-like of shape (n_rows,) or (n_rows, n_outputs)
         """
         with self._refitting() as draft:
-            draft._fit_labelled(X, y)
+            draft._fit_targets(X, y)
         return self

@@ -7,6 +7,7 @@ from sklearn.utils import check_scalar
 
 from mrknn.prediction.weights import check_weights
 from mrknn.search.method import ALGORITHMS
+from mrknn.tables.encode.encoder import SCALES
 
 
 def check_option(value: Any, name: str, options: tuple[Any, ...]) -> None:
@@ -29,6 +30,8 @@ def check_parameters(parameters: dict[str, Any]) -> None:
     for name, value in parameters.items():
         if name == "algorithm":
             check_option(value, name, ALGORITHMS)
+        elif name == "scale":
+            check_option(value, name, (None, *SCALES))
         elif value is None:
             continue
         elif name in ("n_neighbors", "max_k"):

@@ -7,6 +7,7 @@
 | `rows` | An array, a CSR matrix's (data, indices, indptr, shape), or None before `fit` |
 | `labels` | A classifier's `classes`, `codes` and `class_weights`, each a list by output |
 | `values` | A regressor's targets |
+| `encoder` | The `state()` of the `Encoder` that made the rows, or None |
 """
 
 from copy import deepcopy
@@ -18,6 +19,7 @@ from scipy.sparse import csr_array, issparse
 from mrknn.prediction.model import Model
 from mrknn.prediction.targets import Labels, Values
 from mrknn.search import Rows
+from mrknn.tables.encode.encoder import Encoder
 
 FORMAT = 2
 State = dict[str, Any]
@@ -28,7 +30,10 @@ def _from_format_1(old: State) -> State:
     rows, values = old.pop("_rows", None), old.pop("_targets", None)
     labels = {name: old.pop(f"_{name}", None) for name in ("codes", "class_weights")}
     labels["classes"] = old["classes_"] if old.get("outputs_2d_") else [old.get("classes_")]
-    return {"attributes": old, "rows": rows, "labels": labels["codes"] and labels, "values": values}
+    if "weights" in old:
+        old |= {"scale": None, "feature_weights": None}
+    targets = {"labels": labels["codes"] and labels, "values": values}
+    return {"attributes": old, "rows": rows, "encoder": None, **targets}
 
 
 MIGRATIONS = [_from_format_1]
@@ -36,10 +41,10 @@ MIGRATIONS = [_from_format_1]
 
 def pack(attributes: State, model: Model | None) -> State:
     """Return an estimator's state."""
-    state: State = dict.fromkeys(["rows", "labels", "values"])
+    state: State = dict.fromkeys(["rows", "labels", "values", "encoder"])
     if model is not None:
         rows, targets = model.source.rows(0, model.source.n_rows), model.targets
-        state["rows"] = rows
+        state["rows"], state["encoder"] = rows, model.encoder and model.encoder.state()
         if issparse(rows):
             state["rows"] = rows.data, rows.indices, rows.indptr, rows.shape
         if isinstance(targets, Labels):
@@ -50,8 +55,8 @@ def pack(attributes: State, model: Model | None) -> State:
     return state | {"_format": FORMAT, "attributes": attributes}
 
 
-def unpack(state: State) -> tuple[State, Rows | None, Labels | Values | None]:
-    """Return the attributes, rows and targets of a state in any format."""
+def unpack(state: State) -> tuple[State, Rows | None, Labels | Values | None, Encoder | None]:
+    """Return the attributes, rows, targets and encoder of a state in any format."""
     state = dict(state)
     if (saved := state.pop("_format")) > FORMAT:
         raise ValueError(
@@ -67,4 +72,6 @@ def unpack(state: State) -> tuple[State, Rows | None, Labels | Values | None]:
     if isinstance(rows, tuple):
         rows = csr_array(rows[:3], shape=rows[3])
     targets = None if state["values"] is None else Values(state["values"])
-    return state["attributes"], rows, Labels(**state["labels"]) if state["labels"] else targets
+    labels = state["labels"] and Labels(**state["labels"])
+    encoder = state["encoder"] and Encoder.from_state(state["encoder"])
+    return state["attributes"], rows, labels or targets, encoder

@@ -9,13 +9,40 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from mrknn.backends import Backend
+from mrknn.estimators.inputs import FeatureWeights
 from mrknn.estimators.predictor import NeighborsPredictor
-from mrknn.estimators.targets import plain_targets
 from mrknn.prediction.targets import Values
 from mrknn.prediction.weights import Weights
 
 
-class MRKNNRegressor(MultiOutputMixin, RegressorMixin, NeighborsPredictor):
+class NeighborsAverager(MultiOutputMixin, RegressorMixin, NeighborsPredictor):
+    """What the two regressors share: everything but their parameters and the choice of K."""
+
+    def _targets(self, y: NDArray[Any]) -> Values:
+        return Values(
+            check_array(y, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="y")
+        )
+
+    def predict(self, X: ArrayLike | None) -> NDArray[np.float64]:
+        """Return each query's target: shape (n_queries,), or (n_queries, n_outputs)."""
+        return self._fitted()._answer(X, all_k=False)[0][:, 0]
+
+    def predict_all_k(self, X: ArrayLike | None) -> NDArray[np.float64]:
+        """Return targets of shape (n_queries, max_k); column j is the prediction for K = j + 1.
+
+        Several outputs add a last axis.
+        """
+        return self._fitted()._answer(X, all_k=True)[0]
+
+    def score_all_k(
+        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
+        """Return R squared for each K, in an array of shape (max_k,)."""
+        by_k = self.predict_all_k(X).swapaxes(0, 1)
+        return np.array([r2_score(y, found, sample_weight=sample_weight) for found in by_k])
+
+
+class MRKNNRegressor(NeighborsAverager):
     """Exact k-nearest-neighbour regression: the weighted mean of the neighbours' targets.
 
     The parameters are those of `MRKNNClassifier` without `class_weight`, and the attributes are
@@ -38,6 +65,8 @@ class MRKNNRegressor(MultiOutputMixin, RegressorMixin, NeighborsPredictor):
         *,
         max_k: int | None = None,
         weights: Weights = "uniform",
+        scale: str | None = None,
+        feature_weights: FeatureWeights = None,
         metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
@@ -51,6 +80,8 @@ class MRKNNRegressor(MultiOutputMixin, RegressorMixin, NeighborsPredictor):
         self.n_neighbors = n_neighbors
         self.max_k = max_k
         self.weights = weights
+        self.scale = scale
+        self.feature_weights = feature_weights
         self.metric = metric
         self.p = p
         self.metric_params = metric_params
@@ -61,30 +92,8 @@ class MRKNNRegressor(MultiOutputMixin, RegressorMixin, NeighborsPredictor):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike) -> Self:
         """Keep a copy of the training rows, and of targets of shape (n_rows,) or (n_rows, n)."""
         with self._refitting() as draft:
-            rows, targets = draft._validate_training(X, plain_targets(y), multi_output=True)
-            values = check_array(
-                targets, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="y"
-            )
-            draft._fit_rows(rows, Values(values))
+            draft._fit_targets(X, y)
         return self
-
-    def predict(self, X: ArrayLike | None) -> NDArray[np.float64]:
-        """Return each query's target: shape (n_queries,), or (n_queries, n_outputs)."""
-        return self._fitted()._answer(X, all_k=False)[0][:, 0]
-
-    def predict_all_k(self, X: ArrayLike | None) -> NDArray[np.float64]:
-        """Return targets of shape (n_queries, max_k); column j is the prediction for K = j + 1.
-
-        Several outputs add a last axis.
-        """
-        return self._fitted()._answer(X, all_k=True)[0]
-
-    def score_all_k(
-        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> NDArray[np.float64]:
-        """Return R squared for each K, in an array of shape (max_k,)."""
-        by_k = self.predict_all_k(X).swapaxes(0, 1)
-        return np.array([r2_score(y, found, sample_weight=sample_weight) for found in by_k])

@@ -25,9 +25,11 @@ def _plain_column(series: Any) -> NDArray[Any]:
 
 
 def plain_targets(y: Any) -> Any:
-    """Return sparse or pandas targets as an array. scikit-learn makes nullable integers floats."""
+    """Return as a plain array the targets that scikit-learn would refuse, or turn to floats."""
     if issparse(y):
         return y.toarray()
+    if isinstance(y, np.ndarray) and y.dtype.kind == "T":
+        return y.astype(object)
     if not hasattr(y, "iloc"):
         return y
     if y.ndim == 1:

@@ -20,7 +20,6 @@ from mrknn.prediction.labels import recode
 from mrknn.prediction.model import Model
 from mrknn.prediction.targets import Labels, Question
 from mrknn.prediction.weights import Weights
-from mrknn.search import Rows
 
 
 class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor):
@@ -33,13 +32,9 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _fit_labelled(self, X: Any, y: Any) -> tuple[Rows, NDArray[Any]]:
-        """Fit, and return X and y as they were checked."""
-        rows, labels = self._validate_training(X, plain_targets(y), multi_output=True)
-        classes, codes = encode_outputs(labels, self.n_jobs)
-        class_weights = resolve_class_weight(self.class_weight, classes)
-        self._fit_rows(rows, Labels(classes, codes, class_weights))
-        return rows, labels if self.outputs_2d_ else labels.reshape(-1)
+    def _targets(self, y: NDArray[Any]) -> Labels:
+        classes, codes = encode_outputs(y, self.n_jobs)
+        return Labels(classes, codes, resolve_class_weight(self.class_weight, classes))
 
     def _adopt(self, model: Model) -> None:
         classes = model.targets.classes
@@ -103,6 +98,10 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor):
     def predict_proba_all_k(self, X: ArrayLike | None) -> Any:
         """Return shares of shape (n_queries, max_k, n_classes), or a list for several outputs."""
         return self._fitted()._predict_proba(X, all_k=True)
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy of `predict`."""
+        return super().score(X, plain_targets(y), sample_weight)
 
     def score_all_k(
         self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None

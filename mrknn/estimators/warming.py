@@ -17,8 +17,8 @@ from sklearn.base import BaseEstimator
 
 from mrknn.estimators.base import NeighborsEstimator
 from mrknn.estimators.classifier import MRKNNClassifier
-from mrknn.estimators.classifier_cv import MRKNNClassifierCV
 from mrknn.estimators.regressor import MRKNNRegressor
+from mrknn.estimators.tuning.classifier_cv import MRKNNClassifierCV
 from mrknn.jit.folders import writable_folder
 
 METHODS = (

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mrknn.search import Method
-from mrknn.tables.encode.encoder import Encoder
+from mrknn.tables.encode.encoder import Encoder, Summary
 from mrknn.tables.encode.source import TableSource, row_bytes
 from mrknn.tables.errors import TableError
 from mrknn.tables.read.dialect import Dialect
@@ -22,7 +22,7 @@ def source(tmp_path):
     layout = find_layout(files, Dialect(), Choices())
     survey, other = (survey_file(layout, False, file) for file in files)
     survey.merge(other)
-    encoder = Encoder.of(survey, "minmax", 2)
+    encoder = Encoder.of(Summary.of_files(survey, "minmax"), Method().metric)
     return TableSource(files, survey, encoder, Method(), 2 * row_bytes(1), portable=True)
 
 

@@ -59,17 +59,20 @@ class KCurveDisplay:
     def from_estimator(
         cls, estimator: Any, *, ax: Any = None, score_name: str | None = None
     ) -> Self:
-        """Plot the results of a fitted `MRKNNClassifierCV`, with a curve for each weighting."""
+        """Plot the results of a fitted CV estimator, with a curve for each weighting."""
+        from sklearn.base import is_classifier
         from sklearn.utils.validation import check_is_fitted
 
         check_is_fitted(estimator)
         if not hasattr(estimator, "max_k_"):
-            raise TypeError(f"Expected a MRKNNClassifierCV. Got a {type(estimator).__name__}.")
+            raise TypeError(
+                f"Expected a MRKNNClassifierCV or MRKNNRegressorCV. Got {type(estimator).__name__}."
+            )
         results, n_ks = estimator.cv_results_, estimator.max_k_
         weightings = results["param_weights"].reshape(n_ks, -1)[0]
         names = [getattr(weights, "__name__", str(weights)) for weights in weightings]
         if score_name is None:
-            scoring = estimator.scoring or "accuracy"
+            scoring = estimator.scoring or ("accuracy" if is_classifier(estimator) else "r2")
             score_name = scoring if isinstance(scoring, str) else "score"
             score_name = score_name.replace("neg_", "negative ").replace("_", " ").capitalize()
         return cls(

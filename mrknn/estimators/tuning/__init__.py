@@ -1,0 +1,1 @@
+"""Choose K by cross-validation. Start at `tuner`."""

@@ -1,0 +1,154 @@
+"""Score every K on some held-out rows, from one search."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing
+
+from mrknn.backends.engine import Batch
+from mrknn.estimators.classifier import MRKNNClassifier
+from mrknn.estimators.predictor import NeighborsPredictor
+from mrknn.estimators.regressor import MRKNNRegressor
+from mrknn.prediction.batches import as_one
+from mrknn.prediction.leave_one_out import deal
+from mrknn.prediction.targets import Question
+from mrknn.prediction.weights import Weights
+from mrknn.search import Rows
+from mrknn.search.topk.lists import Lists
+from mrknn.tables.encode.frames import Table
+
+# Scorers that give the same for class numbers as for labels, which they would sort at every call.
+LABEL_BLIND_STARTS = "balanced_accuracy", "matthews", "neg_log_loss", "roc_auc", "top_k"
+LABEL_BLIND_ENDS = "_macro", "_micro", "_weighted"
+
+
+class Grid(NamedTuple):
+    """What is scored: each K up to `max_k` under each weighting."""
+
+    max_k: int
+    weightings: list[Weights]
+    scoring: Any
+
+
+def take(X: Any, rows: NDArray[np.intp]) -> Any:
+    """Return some rows of any table."""
+    return X[rows] if isinstance(X, Table) else _safe_indexing(X, rows)
+
+
+class Fold(NeighborsPredictor):
+    """A fold's model. A scorer's questions about the held-out rows are answered from memory."""
+
+    _held_out: Any
+    _found: Batch
+    _is_training = False
+
+    def parts(self) -> NDArray[np.uint8]:
+        """Return the part of each training row, among five that are alike in their targets."""
+        raise NotImplementedError
+
+    def for_folds(self, y: NDArray[Any], scoring: Any) -> tuple[NDArray[Any], dict[str, Any]]:
+        """Return the targets that folds of these training rows should have, and any parameters."""
+        return y, {}
+
+    def _queries(self, X: Any) -> Rows | None:
+        if self._is_training:
+            raise ValueError(
+                "In leave-one-out, a scorer may only predict from the very X that it was given: in "
+                "any other search, rows would find themselves. Use folds, such as cv=5."
+            )
+        return super()._queries(X)
+
+    def _answer(self, X: Any, all_k: bool, shares: bool = False) -> list[NDArray[Any]]:
+        if X is not self._held_out:
+            return super()._answer(X, all_k, shares)
+        question, (queries, lists) = self._question(all_k, shares), self._found
+        batch = Batch(queries, Lists(lists.distances[:, : question.k], lists.ids[:, : question.k]))
+        return self._model.targets.answer(batch, question, self._is_training, self.n_jobs)
+
+    def _search(self, X: Any, k: int) -> Batch:
+        model, queries = self._model, self._queries(X)
+        return as_one(model.count(queries), model.search(queries, Question(k), self._runtime))
+
+    def score_held_out(self, X: Any, y: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
+        """Return scores of shape (max_k, n_weightings)."""
+        return self._ask_scorer(X, y, self._search(X, grid.max_k), grid)
+
+    def score_left_out(self, X: Any, y: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
+        """Return scores of shape (1 + n_parts, max_k, n_weightings) on the training rows X.
+
+        They are those of the pooled leave-one-out predictions, and then of each part of them.
+        """
+        found, parts = self._search(None, grid.max_k), self.parts()
+        self._is_training = True
+        scores = [self._ask_scorer(X, y, found, grid)]
+        for part in range(parts.max() + 1):
+            rows: Any = np.flatnonzero(parts == part)
+            lists = Batch(rows, found.lists.of(rows))
+            # A part that lacks a rare class may have no score, although the whole has one.
+            with warnings.catch_warnings(action="ignore"):
+                try:
+                    scores.append(self._ask_scorer(take(X, rows), y[rows], lists, grid))
+                except ValueError:
+                    scores.append(np.full_like(scores[0], np.nan))
+        return np.array(scores)
+
+    def _ask_scorer(self, X: Any, y: NDArray[Any], found: Batch, grid: Grid) -> NDArray[np.float64]:
+        scorer = check_scoring(self, grid.scoring)
+        self._held_out, self._found = X, found
+        scores = np.empty((grid.max_k, len(grid.weightings)))
+        for rank, choice in np.ndindex(scores.shape):
+            self.n_neighbors, self.weights = rank + 1, grid.weightings[choice]
+            scores[rank, choice] = scorer(self, X, y)
+        return scores
+
+
+class FoldRegressor(Fold, MRKNNRegressor):
+    """A fold's regressor."""
+
+    def parts(self) -> NDArray[np.uint8]:
+        values = self._model.targets.values
+        return deal(values.reshape(len(values), -1)[:, 0])
+
+
+class FoldClassifier(Fold, MRKNNClassifier):
+    """A fold's classifier. It counts accuracy itself, and gives scorers class numbers if it may."""
+
+    def parts(self) -> NDArray[np.uint8]:
+        return deal(self._model.targets.codes[0])
+
+    def _may_number(self, scoring: Any) -> bool:
+        if self.outputs_2d_ or not isinstance(scoring, str):
+            return False
+        return scoring.startswith(LABEL_BLIND_STARTS) or scoring.endswith(LABEL_BLIND_ENDS)
+
+    def for_folds(self, y: NDArray[Any], scoring: Any) -> tuple[NDArray[Any], dict[str, Any]]:
+        labels = self._model.targets
+        classes = labels.classes
+        if self._may_number(scoring):
+            y, classes = labels.codes[0], [np.arange(len(self.classes_))]
+        if not isinstance(self.class_weight, dict | list):
+            return y, {}
+        # With every class named, a fold that lacks one still accepts the weights.
+        outputs = zip(classes, labels.class_weights, strict=True)
+        tables = [dict(zip(names.tolist(), weights, strict=True)) for names, weights in outputs]
+        return y, {"class_weight": tables}
+
+    def score_held_out(self, X: Any, y: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
+        if grid.scoring in (None, "accuracy"):
+            return self._accuracies(X, y, Question(grid.max_k), grid.weightings)
+        return super().score_held_out(X, y, grid)
+
+    def score_left_out(self, X: Any, y: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
+        model = self._model
+        if grid.scoring in (None, "accuracy"):
+            question = Question(grid.max_k)
+            return model.accuracies(None, None, question, grid.weightings, self._runtime)
+        if self._may_number(grid.scoring):
+            numbers = replace(model.targets, classes=[np.arange(len(self.classes_))])
+            self._adopt(replace(model, targets=numbers))
+            y = numbers.codes[0]
+        return super().score_left_out(X, y, grid)
