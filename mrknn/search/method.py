@@ -28,6 +28,7 @@ class Method:
 
     def check(self, rows: Rows, workers: Workers) -> None:
         """Raise ValueError if some rows or queries hold a value that the metric cannot take."""
+        self.metric.definition.check(rows, self.metric.params)
         values = rows if isinstance(rows, np.ndarray) else rows.data[:, None]
         if self.metric.is_precomputed:
             check_distances(values)
@@ -37,7 +38,7 @@ class Method:
     def build(self, rows: Rows, workers: Workers) -> Index:
         """Check one or more rows, and return an index that holds its own copy of them."""
         metric, is_dense = self.metric, isinstance(rows, np.ndarray)
-        metric.definition.check(rows, metric.params)
+        metric.check(rows)
         if is_dense and metric.formula is not None and not suits_bits(rows, metric):
             build = PreparedIndex if metric.is_prepared else build_dense
             return build(rows, metric, self.algorithm, workers)

@@ -1,7 +1,9 @@
 """Choose the fastest index for dense rows under a kernel metric. No choice changes a result."""
 
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.jit.workers import Workers
@@ -14,6 +16,8 @@ from mrknn.search.dense.quantised.bounds import MOST_FEATURES
 from mrknn.search.dense.quantised.scan import LARGE_CELL_ROWS, SMALL_CELL_ROWS, QuantisedIndex
 from mrknn.search.index import Index
 from mrknn.search.metrics.named import Metric
+from mrknn.search.metrics.scaled import MOST_CORNERS, Scaled
+from mrknn.search.rows.dense import as_floats
 
 # Too few to be worth sampling. If they hold few values too, no index repays being entered.
 FEW_ROWS = 512
@@ -31,6 +35,27 @@ TREE_OVER_SCAN = 6.2
 TIED_TREE_OVER_SCAN = 7.5
 # Above this local dimension, boxes prune little.
 PRUNING_DIMENSION = 9
+
+
+@dataclass(frozen=True)
+class _ScaledRows:
+    """Raw rows whose samples are read as points."""
+
+    rows: NDArray[Any]
+    metric: Metric
+    workers: Workers
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.rows.shape
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, ids: Any) -> NDArray[Any]:
+        sample = as_floats(self.rows[ids])
+        embedding = Scaled.of(sample, self.metric.formula.scales, 2, self.workers)
+        return embedding.place(sample, self.workers, are_queries=True)
 
 
 def build_dense(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
@@ -55,12 +80,16 @@ def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers)
     n_rows, n_features = rows.shape
     if n_rows <= FEW_ROWS and n_rows * n_features <= FEW_VALUES and algorithm == "auto":
         return BruteIndex(rows, metric, workers)
-    can_scan = metric.definition.embedding is not None and n_features <= MOST_FEATURES
+    n_axes = n_features + MOST_CORNERS * np.count_nonzero(metric.params.get("categorical", 0))
+    can_scan = metric.definition.embedding is not None and n_axes <= MOST_FEATURES
     if can_scan:
         is_sampled = TREE_FEATURES < n_features <= MOST_SAMPLED_FEATURES
     else:
         is_sampled = n_features > TREE_OVER_BRUTE[0] and metric.prunes_boxes
-    dimension = estimate_dimension(rows) if is_sampled and n_rows > FEW_ROWS else n_features
+    dimension: float = n_features
+    if is_sampled and n_rows > FEW_ROWS:
+        seen: Any = _ScaledRows(rows, metric, workers) if "scales" in metric.params else rows
+        dimension = estimate_dimension(seen)
     if metric.prunes_boxes and (
         _suits_tree(rows, dimension, can_scan) if algorithm == "auto" else algorithm != "brute"
     ):

@@ -5,7 +5,6 @@ The k nearest rows are all copies of the k nearest distinct rows, ranked by thei
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -153,6 +152,8 @@ def _sum_long(
 class DistinctIndex(Index):
     """Another index over the distinct rows, and the chains of their copies."""
 
+    _known_numbers: NDArray[np.int32] | None = None
+
     def __init__(self, rows: NDArray[Any], build: Callable[[Any], Index], workers: Workers) -> None:
         rows = float_rows(rows, workers)
         self.n_rows = len(rows)
@@ -205,9 +206,11 @@ class DistinctIndex(Index):
             _summed[self] = key, terms, copies
         return copies
 
-    @cached_property
+    @property
     def _numbers(self) -> NDArray[np.int32]:
-        return frozen(number_chains(self._chains))
+        if self._known_numbers is None:
+            self._known_numbers = frozen(number_chains(self._chains))
+        return self._known_numbers
 
     def rows(self, start: int, stop: int) -> NDArray[Any]:
         numbers = self._numbers[start:stop]

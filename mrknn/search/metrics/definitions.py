@@ -15,6 +15,7 @@ from mrknn.search.metrics.formulas import (
     Point,
     Sums,
     binary_unit,
+    gap_of,
     rescaled,
     sum_pair,
 )
@@ -25,6 +26,8 @@ LARGEST_WHOLE_POWER = 16
 SMALLEST_RANKED_POWER = 0.2
 # Outside these, squared lengths cannot be multiplied.
 SAFE_SQUARES = (1e-140, 1e140)
+# Past this many radians, subtracting two angles loses more than the globe's margin allows.
+LARGEST_ANGLE = 1e6
 
 
 class Ratio(NamedTuple):
@@ -40,7 +43,7 @@ class Ratio(NamedTuple):
 
 
 class Definition(NamedTuple):
-    """What is known of a metric. Without a formula, or with weights `w`, SciPy measures it."""
+    """What is known of a metric. SciPy measures it if no formula takes its parameters."""
 
     scipy_name: str = ""
     parameters: tuple[str, ...] = ("w",)
@@ -85,14 +88,19 @@ def define(name: str, *aliases: str, **traits: Any) -> Callable[[Any], Any]:
 class Euclidean(NamedTuple):
     """The root of the summed squares."""
 
+    scales: Any = None
+
     def accumulate(self, total: Any, value: Any, coordinate: float, feature: int) -> Any:
-        return total + (value - coordinate) * (value - coordinate)
+        gap = gap_of(self.scales, value, coordinate, feature)
+        return total + gap * gap
 
     def limit(self, bound: float) -> float:
         return bound * bound * SLACK + 2 * TINY_TOTAL
 
     def distance(self, sums: Sums, row: Point, query: Point) -> float:
-        unit, total = (1.0, sums.total) if sums.total > TINY_TOTAL else rescaled(self, row, query)
+        unit, total = 1.0, sums.total
+        if not TINY_TOTAL < total < np.inf:
+            unit, total = rescaled(Euclidean(None), self.scales, row, query)
         return unit * math.sqrt(total)
 
 
@@ -108,16 +116,20 @@ class Euclidean(NamedTuple):
 class Manhattan(NamedTuple):
     """The sum of the differences."""
 
+    scales: Any = None
+
     def accumulate(self, total: Any, value: Any, coordinate: float, feature: int) -> Any:
-        return total + abs(value - coordinate)
+        return total + gap_of(self.scales, value, coordinate, feature)
 
 
 @define("chebyshev", "infinity", prunes_boxes=True)
 class Chebyshev(NamedTuple):
     """The largest difference."""
 
+    scales: Any = None
+
     def accumulate(self, total: Any, value: Any, coordinate: float, feature: int) -> Any:
-        return maximum(total, abs(value - coordinate))
+        return maximum(total, gap_of(self.scales, value, coordinate, feature))
 
 
 @define("minkowski", "p", prunes_boxes=True, sparse_form="gaps", norm=2)
@@ -125,9 +137,10 @@ class Minkowski(NamedTuple):
     """The p-th root of the summed p-th powers. Small whole powers are repeated products."""
 
     p: float
+    scales: Any = None
 
     def accumulate(self, total: Any, value: Any, coordinate: float, feature: int) -> Any:
-        size = term = abs(value - coordinate)
+        size = term = gap_of(self.scales, value, coordinate, feature)
         if self.p > LARGEST_WHOLE_POWER or self.p != int(self.p):
             return total + power(size, self.p)
         for _ in range(1, int(self.p)):
@@ -141,8 +154,9 @@ class Minkowski(NamedTuple):
         return self.p >= SMALLEST_RANKED_POWER
 
     def distance(self, sums: Sums, row: Point, query: Point) -> float:
-        is_safe = TINY_TOTAL < sums.total < np.inf
-        unit, total = (1.0, sums.total) if is_safe else rescaled(self, row, query)
+        unit, total = 1.0, sums.total
+        if not TINY_TOTAL < total < np.inf:
+            unit, total = rescaled(Minkowski(self.p, None), self.scales, row, query)
         return unit * power(total, 1 / self.p)
 
     def for_filtering(self) -> Any:
@@ -178,11 +192,13 @@ class Canberra(NamedTuple):
 class BrayCurtis(NamedTuple):
     """The summed differences over the summed sizes: |x| + |q| as in scikit-learn, not |x + q|."""
 
+    w: Any = None
+
     def accumulate(self, total: Any, value: Any, coordinate: float, feature: int) -> Any:
-        return total + abs(value - coordinate)
+        return total + gap_of(self.w, value, coordinate, feature)
 
     def accumulate_size(self, size: Any, value: Any, coordinate: float, feature: int) -> Any:
-        return size + (abs(value) + abs(coordinate))
+        return size + gap_of(self.w, abs(value), -abs(coordinate), feature)
 
     def key(self, sums: Sums) -> Any:
         return maximum(sums.total / sums.size, 0.0)
@@ -217,7 +233,7 @@ class NanEuclidean(NamedTuple):
 
     def distance(self, sums: Sums, row: Point, query: Point) -> float:
         is_safe = self.squared or sums.total > TINY_TOTAL
-        unit, total = (1.0, sums.total) if is_safe else rescaled(self, row, query)
+        unit, total = (1.0, sums.total) if is_safe else rescaled(self, None, row, query)
         total *= len(query) / sums.size
         return np.nan if sums.size == 0 else total if self.squared else unit * math.sqrt(total)
 
@@ -274,6 +290,10 @@ def _check_angles(rows: Any, _: Any) -> None:
             "Haversine distance only valid in 2 dimensions: latitude and longitude, in "
             f"radians. X has {rows.shape[1]} features."
         )
+    if rows.shape[0] and max(float(rows.max()), -float(rows.min())) > LARGEST_ANGLE:
+        raise ValueError(
+            f"The haversine metric takes radians, but X has a value beyond ±{LARGEST_ANGLE:g}."
+        )
 
 
 @define("haversine", parameters=(), check=_check_angles, embedding=embeddings.Globe())
@@ -304,14 +324,18 @@ def _check_variances(_: Any, params: Mapping[str, Any]) -> None:
         )
 
 
-def _check_square(rows: Any, params: Mapping[str, Any]) -> None:
-    # SciPy does not check this, and would read past the matrix's end.
-    if params["VI"].shape != (square := (rows.shape[1], rows.shape[1])):
-        raise ValueError(f"The mahalanobis metric needs V or VI to have shape {square}.")
+def check_square(rows: Any, params: Mapping[str, Any]) -> None:
+    """Check the size of a Mahalanobis matrix. SciPy does not, and would read past its end."""
+    name, square = "VI" if "VI" in params else "V", (rows.shape[1], rows.shape[1])
+    if (shape := np.atleast_2d(params[name]).shape) != square:
+        raise ValueError(
+            f"X has {square[0]} features, so the mahalanobis metric needs {name} to have shape "
+            f"{square}. Got {shape}."
+        )
 
 
 define("seuclidean", parameters=("V",), check=_check_variances, norm=2)
-define("mahalanobis", parameters=("V", "VI"), check=_check_square, norm=2)
+define("mahalanobis", parameters=("V", "VI"), check=check_square, norm=2)
 define("sqeuclidean", norm=2, is_squared=True)
 define("dice", ratio=Ratio((0, 1, 0), (2, 1, 0), np.nan))
 define("jaccard", ratio=Ratio((0, 1, 0), (1, 1, 0)))

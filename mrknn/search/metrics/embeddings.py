@@ -1,7 +1,8 @@
 """Place rows so that Euclidean distance ranks them as their metric does, for the scan to filter.
 
 An embedding has `place`, which returns the points of frozen rows, and `margin`: how far two points'
-distance can be from the `chord` of their rows' distance.
+distance can be from the `chord` of their rows' distance. One that `understates` may also put points
+nearer than that.
 """
 
 import math
@@ -18,8 +19,6 @@ from mrknn.search.metrics.formulas import binary_unit
 
 VALUE_NS = 0.5
 ANGLE_NS = 20
-# Past this many radians, subtracting two angles loses more than the margin allows.
-LARGEST_ANGLE = 1e6
 
 
 @kernel
@@ -46,16 +45,14 @@ def _normalise(
 
 def _on_globe(rows: NDArray[Any], points: NDArray[np.float64]) -> None:
     latitude, longitude = rows.astype(np.float64).T
-    if np.abs(rows).max() > LARGEST_ANGLE:
-        raise ValueError(
-            f"The haversine metric takes radians, but X has a value beyond ±{LARGEST_ANGLE:g}."
-        )
     ring = np.cos(latitude)
     points.T[:] = ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)
 
 
 class Flat(NamedTuple):
     """Each row is its own point."""
+
+    understates: bool = False
 
     def place(self, rows: NDArray[Any], workers: Workers, are_queries: bool) -> NDArray[Any]:
         return rows
@@ -69,6 +66,7 @@ class Sphere(NamedTuple):
 
     zero_row: tuple[float, float] = 1.0, 0.0
     zero_query: tuple[float, float] = 0.0, 1.0
+    understates: bool = False
 
     def place(self, rows: NDArray[Any], workers: Workers, are_queries: bool) -> NDArray[Any]:
         points = np.empty((len(rows), rows.shape[1] + 2), np.float32)
@@ -83,6 +81,8 @@ class Sphere(NamedTuple):
 
 class Globe(NamedTuple):
     """Latitudes and longitudes, on the unit sphere."""
+
+    understates: bool = False
 
     def place(self, rows: NDArray[Any], workers: Workers, are_queries: bool) -> NDArray[Any]:
         points, runs = np.empty((len(rows), 3)), workers.split(len(rows), ANGLE_NS, most=2**18)

@@ -101,14 +101,29 @@ def box_total(formula: Any, box: NDArray[np.float64], point: Point) -> float:
     return total
 
 
+@inlined
+def gap_of(scales: Any, value: Any, coordinate: float, feature: int) -> Any:
+    """Return the size of a difference. `scales` is None, or each feature's factor and cap.
+
+    Subtracting comes first, so equal differences stay equal. Codes that differ are capped at 1.
+    """
+    if scales is None:
+        return abs(value - coordinate)
+    at = np.uint64(feature)
+    return minimum(scales[at, 1], abs(value - coordinate)) * scales[at, 0]
+
+
 @subroutine
-def rescaled(formula: Any, row: Point, query: Point) -> tuple[float, float]:
-    """Return the largest difference, and the total in units of it, which cannot vanish."""
+def rescaled(plain: Any, scales: Any, row: Point, query: Point) -> tuple[float, float]:
+    """Return the largest gap, and a formula's total in units of it, which stays in range."""
     unit = total = 0.0
-    for feature in range(len(query)):
-        unit = maximum(abs(row[feature] - query[feature]), unit)
-    for feature in range(len(query) if unit > 0 else 0):
-        total = accumulate(formula, total, (row[feature] - query[feature]) / unit, 0.0, feature)
+    for at in range(len(query)):
+        unit = maximum(gap_of(scales, np.float64(row[at]), query[at], at), unit)
+    if not 0 < unit < np.inf:
+        return unit, 1.0
+    for at in range(len(query)):
+        gap = gap_of(scales, np.float64(row[at]), query[at], at)
+        total = accumulate(plain, total, gap / unit, 0.0, at)
     return unit, total
 
 

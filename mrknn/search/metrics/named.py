@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from mrknn.jit.arrays import frozen
 from mrknn.jit.workers import Workers
-from mrknn.search.metrics.definitions import ALIASES, DEFINITIONS, Definition
+from mrknn.search.metrics.definitions import ALIASES, DEFINITIONS, Definition, check_square
+from mrknn.search.metrics.scaled import Scaled
 from mrknn.search.rows.dense import check_values
 
 MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+# The parameters that hold a number for each feature.
+FACTORS = {"w", "scales"}
 METRIC_NAMES = sorted([*DEFINITIONS, *ALIASES])
 
 
@@ -33,6 +37,7 @@ def _variances(name: str, params: dict[str, Any], rows: Any) -> dict[str, Any]:
             return {"V": rows.var(axis=0, ddof=1)}
         params = {"V": np.cov(rows, rowvar=False)}
     covariance = np.atleast_2d(params["V"])
+    check_square(covariance if rows is None else rows, params)
     sizes = np.sqrt(np.diag(covariance))
     if not sizes.min() > 0 or np.linalg.cond(covariance / np.outer(sizes, sizes)) > 1e14:
         raise ValueError(
@@ -96,10 +101,49 @@ class Metric:
     @property
     def formula(self) -> Any:
         """The form in which kernels take this metric, or None if they cannot compute it."""
-        if (formula := self.definition.formula) is None or "w" in self.params:
-            return None
+        formula, params = self.definition.formula, dict(self.params)
         fields = getattr(formula, "_fields", ())
-        return formula(**{key: value for key, value in self.params.items() if key in fields})
+        if formula is None or ("w" in params and "w" not in fields):
+            return None
+        for key in params.keys() & FACTORS:
+            caps = np.where(params.get("categorical", False), 1, np.inf)
+            params[key] = frozen(np.stack(np.broadcast_arrays(params[key], caps), 1, dtype=float))
+        return formula(**{key: params[key] for key in fields if key in params})
+
+    @property
+    def takes_scales(self) -> bool:
+        """Whether `scaled` can be called."""
+        return hasattr(self.formula, "scales") and "scales" not in self.params
+
+    def scaled(self, scales: Any, categorical: Any) -> "Metric":
+        """Return this metric over raw rows, with each feature's difference times its scale.
+
+        A categorical feature holds whole numbers, and any two that differ are one apart.
+        """
+        if not self.takes_scales:
+            raise ValueError(f"The {self.name} metric cannot take a scale for each feature.")
+        given = {"scales": np.array(scales, float), "categorical": np.array(categorical, bool)}
+        return Metric(self.name, {**self.params, **given})
+
+    def embedding(self, rows: Any, workers: Workers) -> Any:
+        """Return what places some frozen rows, and their queries, for a filter."""
+        if "scales" not in self.params:
+            return self.definition.embedding
+        norm = self.definition.norm or np.inf
+        return Scaled.of(rows, self.formula.scales, norm, workers)
+
+    def check(self, rows: Any) -> None:
+        """Raise ValueError if rows or queries do not suit the metric and its parameters."""
+        self.definition.check(rows, self.params)
+        for key in self.params.keys() & FACTORS if isinstance(self.name, str) else ():
+            factors = np.asarray(self.params[key], float)
+            if factors.shape != rows.shape[1:]:
+                raise ValueError(
+                    f"The metric's {key} must have the same size as a row, {rows.shape[1]}. "
+                    f"Got shape {factors.shape}."
+                )
+            if not 0 <= factors.min() <= factors.max() < np.inf:
+                raise ValueError(f"The metric's {key} must be finite and non-negative.")
 
     @property
     def is_prepared(self) -> bool:

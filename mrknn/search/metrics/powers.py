@@ -7,6 +7,7 @@ import numpy as np
 
 from mrknn.jit.compiling import inlined
 from mrknn.jit.simd import broadcast, maximum, minimum, not_above, reinterpret, select
+from mrknn.search.metrics.formulas import gap_of
 
 # Up to this power the relative error is below 1e-7, which a shortlist's `KEY_SLACK` covers.
 LARGEST_ROUGH_POWER = 1000
@@ -50,6 +51,7 @@ class RoughMinkowski(NamedTuple):
     """Stands in for `Minkowski` where vectors of rows are filtered."""
 
     p: float
+    scales: Any
 
     def accumulate(self, total: Any, value: Any, coordinate: float, feature: int) -> Any:
-        return total + rough_power(abs(value - coordinate), self.p)
+        return total + rough_power(gap_of(self.scales, value, coordinate, feature), self.p)

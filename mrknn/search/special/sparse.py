@@ -188,7 +188,7 @@ class SparseIndex(Index):
     """Sparse rows, and their transpose."""
 
     def __init__(self, rows: Rows, metric: Metric) -> None:
-        if not metric.definition.sparse_form or metric.formula is None:
+        if not metric.definition.sparse_form or metric.params.keys() - {"p"}:
             raise ValueError(
                 f"Metric {metric.name!r} not valid for sparse input. Use one of {SPARSE_METRICS} "
                 "without weights, or a function, or make X dense."

@@ -57,6 +57,8 @@ class Shortlists(NamedTuple):
     k: int
     # How far a key can be from that of the row's distance.
     margin: float = 0.0
+    # Whether a key may also be any amount below that, so that only distances can bound a search.
+    understates: bool = False
 
     @classmethod
     def empty(cls, n_slots: int, queries: NDArray[np.float64], results: Results) -> "Shortlists":
@@ -147,7 +149,7 @@ def bound_kth(keys: NDArray[np.float32], count: int, k: int) -> float:
 def tighten(shortlists: Shortlists, slot: int, key: float) -> None:
     """Note that `k` rows have keys no higher than this."""
     state = shortlists.states[slot]
-    if not shortlists.results.tally.is_radius:
+    if not (shortlists.understates or shortlists.results.tally.is_radius):
         state.bound = minimum(_widened(shortlists, key), state.bound)
 
 
@@ -190,7 +192,8 @@ def _measure(shortlists: Shortlists, slot: int, refiner: Any, n_allowed: int) ->
         state.n_listed = refine(
             refiner, positions, point, shortlists.scratch, results, state.query, state.n_listed
         )
-        tighten(shortlists, slot, key_of(refiner, bound_of(results, state.query)))
+        key = key_of(refiner, bound_of(results, state.query))
+        state.bound = minimum(_widened(shortlists, key), state.bound)
         if state.count:
             _prune(shortlists, slot)
         if state.count <= n_allowed:

@@ -73,7 +73,7 @@ class Terms(NamedTuple):
 
 
 @inlined
-def _code_of(codes: NDArray[Any], row: int, output: int) -> np.int64:
+def _code_of(codes: NDArray[Any], row: int, output: int) -> Any:
     if codes.ndim == 2:
         return np.int64(codes[row, output])
     code = np.int64(0)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from mrknn.search import Method, Metric, Workers
 from tests.search.dense.test_indexes import assert_same
 from tests.search.special.test_bits import nearest, search
 
@@ -20,3 +21,13 @@ def test_distances_follow_their_definitions(n_rows, n_features):
         }
     for name, running in expected.items():
         assert_same(search(name, rows, queries, n_rows)[1], nearest(running[..., -1], n_rows))
+
+
+@pytest.mark.parametrize("weights", [[1, 1, 1], [2, 0, 0.5]])
+def test_bray_curtis_weights_multiply_the_features(weights):
+    rows, metric = (
+        np.random.default_rng(0).normal(size=(40, 3)),
+        Metric("braycurtis", {"w": weights}),
+    )
+    found = Method(metric).build(rows, Workers()).search(rows, 9, Workers())
+    assert_same(found, search("braycurtis", rows * weights, rows * weights, 9)[1])

@@ -203,7 +203,7 @@ class QuantisedIndex(Index):
     ) -> None:
         self._rows = own_rows(rows, workers)
         self.n_rows, self._cell_rows = len(rows), cell_rows
-        self._formula, self._embedding = metric.formula, metric.definition.embedding
+        self._formula, self._embedding = metric.formula, metric.embedding(self._rows, workers)
         self._quantise(workers)
 
     def _quantise(self, workers: Workers) -> None:
@@ -237,7 +237,12 @@ class QuantisedIndex(Index):
             walk, quantised, shortlists = _scratch(
                 scratch_cache, len(numbers), (queries.shape[1], width, k)
             )
-            shortlists = shortlists._replace(queries=queries, results=results, margin=margin)
+            shortlists = shortlists._replace(
+                queries=queries,
+                results=results,
+                margin=margin,
+                understates=self._embedding.understates,
+            )
             if guides is not points:
                 walk = walk._replace(guides=guides[numbers])
             refiner = ScanRefiner(self._formula, self._rows, cells.order)
