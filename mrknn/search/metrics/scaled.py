@@ -1,8 +1,8 @@
 """Place raw rows under per-feature scales, so that a plain norm filters them.
 
 A number is measured from the middle of its range, and multiplied by its scale. A category is a
-corner of a simplex whose edges are as long as its scale, and a code that no row has is that far from
-every corner. Many categories share a few corners, which never overstates a distance.
+corner of a simplex whose edges are as long as its scale, and a code that no row has is that far
+from every corner. Many categories share a few corners, which never overstates a distance.
 """
 
 from typing import Any, NamedTuple
@@ -82,7 +82,9 @@ def _place(
         for category in categories:
             code, first = row[category.feature], category.first_axis - 1
             if category.low <= code <= category.high:
-                corner = np.int64(np.uint32(code - category.low) % np.uint32(category.n_corners))
+                corner = np.int64(
+                    np.uint32(min(code - category.low, 4e9)) % np.uint32(category.n_corners)
+                )
                 point[first + corner if corner else category.feature] = category.height
             else:
                 for corner in range(category.n_corners):
@@ -104,7 +106,7 @@ class Scaled(NamedTuple):
     def of(
         cls, rows: NDArray[Any], scales: NDArray[Any], norm: float, workers: Workers
     ) -> "Scaled":
-        """Fit frozen rows, given `scales` as formulas take them, for a `norm` of 1, 2 or infinity."""
+        """Fit frozen rows, given a formula's `scales`, for a `norm` of 1, 2 or infinity."""
         (low, high), factors, is_code = _box_of(rows, workers), scales[:, 0], scales[:, 1] == 1
         features = np.flatnonzero(is_code & (factors > 0))
         with np.errstate(all="ignore"):

@@ -35,6 +35,7 @@ from mrknn.search.dense.kdtree.build import MAX_DEPTH, grow_tree, join_boxes
 from mrknn.search.dense.kdtree.nodes import Nodes, sort_by_leaf
 from mrknn.search.metrics.formulas import accumulate, box_total
 from mrknn.search.metrics.named import Metric
+from mrknn.search.metrics.scaled import split_scales
 from mrknn.search.rows.dense import as_queries, check_values, float_rows
 from mrknn.search.topk.results import Results
 from mrknn.search.topk.shortlist import Shortlists, begin, conclude
@@ -132,7 +133,8 @@ class TreeIndex(BlockIndex):
     def __init__(self, rows: NDArray[Any], metric: Metric, workers: Workers) -> None:
         rows = float_rows(rows, workers)
         check_values(rows, workers)
-        nodes, order, leaves = grow_tree(rows, LEAF_ROWS, BUCKET_ROWS, workers)
+        scales = split_scales(rows, getattr(metric.formula, "scales", None))
+        nodes, order, leaves = grow_tree(rows, LEAF_ROWS, BUCKET_ROWS, workers, scales)
         super().__init__(rows, order, metric, workers)
         nodes, boxes = frozen(nodes), np.empty((len(nodes), 2, rows.shape[1]))
         workers.map(
