@@ -14,6 +14,8 @@ from mrknn.tables.read.streams import open_seekable
 
 BUFFER_BYTES = 2**16
 BATCH_BYTES = 2**24
+# A row group smaller than this share of a batch is read sooner by one thread.
+THREADED_SHARE = 0.1
 
 # Given what a file declares, the numbers of the columns to read.
 Needs = Callable[[Declared], Collection[int]]
@@ -95,9 +97,17 @@ def _open_parquet(source: Any) -> Opened:
             sum(leaf.total_uncompressed_size for leaf in leaves) / BATCH_BYTES,
         )
         n_rows = int(group.num_rows / n_batches) if group.num_rows else BATCH_CELLS // len(paths)
-        return reader.iter_batches(max(n_rows, 1), columns=names)
+        return reader.iter_batches(
+            max(n_rows, 1), columns=names, use_threads=n_batches > THREADED_SHARE
+        )
 
     return reader.schema_arrow, read
+
+
+def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Feather's buffers are used as they are, so damaged offsets would point anywhere."""
+    batch.validate(full=True)
+    return batch
 
 
 def _open_feather(source: Any) -> Opened:
@@ -105,13 +115,13 @@ def _open_feather(source: Any) -> Opened:
     source.seek(0)
     if is_stream:
         stream = pa.ipc.open_stream(source)
-        return stream.schema, lambda names: stream
+        return stream.schema, lambda names: map(_validated, stream)
     schema = pa.ipc.open_file(source).schema
 
     def read(names: list[str] | None) -> Iterable[pa.RecordBatch]:
         fields = list(map(schema.get_field_index, names or []))
         reader = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(included_fields=fields))
-        return map(reader.get_batch, range(reader.num_record_batches))
+        return (_validated(reader.get_batch(at)) for at in range(reader.num_record_batches))
 
     return schema, read
 

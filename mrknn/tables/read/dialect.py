@@ -2,9 +2,9 @@
 
 import codecs
 import csv
-import io
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import dropwhile, islice
 from typing import NamedTuple
@@ -69,9 +69,9 @@ def wrong_encoding(file: str, encoding: str, start: bytes = b"") -> TableError:
     )
 
 
-def find_shape(file: str, text: str, dialect: Dialect) -> Shape:
+def find_shape(file: str, text: Iterable[str], dialect: Dialect) -> Shape:
     """Return the shape of a table that starts with these whole lines."""
-    numbered = islice(enumerate(io.StringIO(text, newline=None)), dialect.skip, None)
+    numbered = islice(enumerate(text), dialect.skip, None)
     filled = dropwhile(lambda line: not line[1].strip(SEPARATORS + " \n"), numbered)
     first = list(islice(filled, FIRST_LINES))
     separator = dialect.separator
@@ -105,8 +105,9 @@ def find_shape(file: str, text: str, dialect: Dialect) -> Shape:
 
 def _find_separator(lines: list[str]) -> str:
     # Without its quoted text, a row is one line and every separator in it counts.
-    rows = [row for row in re.sub(r'"[^"]*"', '""', "".join(lines)).split("\n") if row.strip()]
-    n_rows = {mark: sum(mark in row for row in rows) for mark in SEPARATORS}
+    text = re.sub(r'"[^"]*"', '""', "".join(lines))
+    rows = list(filter(str.strip, text.split("\n")))
+    n_rows = {mark: mark in text and sum(mark in row for row in rows) for mark in SEPARATORS}
     mark = max(SEPARATORS, key=lambda mark: n_rows[mark] or mark == ",")
     is_rare = 2 * n_rows[mark] < len(rows)
     if is_rare or mark == "\t":

@@ -59,7 +59,7 @@ class File(NamedTuple):
     @property
     def partitions(self) -> dict[str, str]:
         """The columns and values that folders such as `origin=EWR` give to all its rows."""
-        matches = map(PARTITION.fullmatch, PurePath(self.name).parts[:-1])
+        matches = map(PARTITION.fullmatch, self.name.split("/")[:-1])
         return {unquote(m[1]): unquote(m[2].replace(PARTITION_GAP, "")) for m in matches if m}
 
 
@@ -86,10 +86,10 @@ def find_files(patterns: Sequence[str]) -> list[File]:
 
 def _is_hidden(path: str, pattern: str) -> bool:
     """Return whether a file, or a folder of it that the pattern does not name, is set aside."""
-    named = PurePath(os.path.expanduser(pattern)).parts
-    *folders, name = PurePath(path).parts
+    named = os.path.expanduser(pattern).split("/")
+    *folders, name = path.split("/")
     folders = [part for part in folders if part not in named and not PARTITION.fullmatch(part)]
-    return any(part[0] in "._" for part in [*folders, name])
+    return any(part.startswith((".", "_")) for part in [*folders, name])
 
 
 def _list_local(pattern: str) -> dict[File, int]:

@@ -1,6 +1,7 @@
 """Open a file's bytes, whatever holds or compresses them."""
 
 import codecs
+import io
 import lzma
 import os
 import re
@@ -100,11 +101,13 @@ class Peeked(NamedTuple):
             size = stream.size() if isinstance(stream, pa.OSFile) else MOST_ROW_BYTES
             return cls(file, stream.read(min(size, MOST_ROW_BYTES)))
 
-    def first_lines(self, encoding: str) -> str:
-        """Return the whole lines among the first bytes. Raises UnicodeError."""
-        text = codecs.getincrementaldecoder(encoding)().decode(self.start).removeprefix("\ufeff")
-        if text[:100].count("\0") > len(text[:100]) // 3:
+    def first_lines(self, encoding: str) -> Iterator[str]:
+        """Yield the whole lines among the first bytes. Raises UnicodeError."""
+        opening = codecs.getincrementaldecoder(encoding)().decode(self.start[:100])
+        if opening.count("\0") > len(opening) // 3:
             raise UnicodeError
-        if len(self.start) < MOST_ROW_BYTES:
-            return text
-        return text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
+        # The bytes may end inside a character. Whoever reads on checks the encoding.
+        text = io.TextIOWrapper(io.BytesIO(self.start), encoding, errors="replace")
+        yield text.readline().removeprefix("\ufeff")
+        is_whole = len(self.start) < MOST_ROW_BYTES
+        yield from (line for line in text if is_whole or line.endswith("\n"))

@@ -28,7 +28,7 @@ from mrknn.tables.read.raw import (
 PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 JUDGED_ROWS = 1000
 TITLE_ROWS = 10
-LABEL_NAMES = ("label", "target", "class", "category", "species", "outcome", "y")
+LABEL_NAMES = ("label", "target", "class", "category", "species", "outcome")
 
 
 def fold(name: str) -> str:
@@ -265,7 +265,7 @@ def _starts_with_header(cells: RawBatch) -> bool:
             return True
         if signs["recurs"] > n_new:
             return False
-        if len(cells.lines) == 1 or len(filled) == 1 or fold(top[-1]) in LABEL_NAMES:
+        if len(cells.lines) == 1 or len(filled) == 1 or fold(top[-1]) in (*LABEL_NAMES, "y"):
             return True
     elif signs["recurs"] or not (signs["word over numbers"] or _could_name(filled, signs)):
         return False
@@ -280,7 +280,7 @@ def _could_name(filled: list[str], signs: Counter[str]) -> bool:
     """Return whether a row with numbers may be names: years, wavelengths or pandas' 0, 1, 2."""
     if len(filled) > 2 and filled == list(map(str, range(len(filled)))):
         return True
-    if signs["only new"] or any(fold(text) in LABEL_NAMES[:-1] for text in filled):
+    if signs["only new"] or any(fold(text) in LABEL_NAMES for text in filled):
         return True
     numbers = as_floats(pa.array(list(filter(is_number_like, filled))))
     steps = np.diff(numbers.to_numpy()) if numbers and signs["new"] else []

@@ -179,7 +179,8 @@ class Survey:
             yield self._not_classes(f"the one value {quoted(classes[0])}")
         elif len(classes) > 2 and all(is_number_like(text) or is_gap(text) for text in classes):
             is_fraction = (FRACTION.fullmatch(text.rstrip("0")) for text in classes)
-            if any(is_fraction) or len(classes) > max(FEWEST_JUDGED, (2 * self.n_rows) ** 0.5):
+            are_many = len(classes) > max(FEWEST_JUDGED, (2 * self.n_rows) ** 0.5)
+            if any(is_fraction) or (are_many and layout.heading.label is None):
                 yield self._not_classes(f"{len(self.labels.counts):,} different numbers")
 
     def _doubts_of_texts(self) -> Iterator[TableError]:
