@@ -1,6 +1,6 @@
 """Open a file as a heading and batches of rows, with the columns that its folders add."""
 
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -59,10 +59,15 @@ def _with_partitions(heading: Heading, folders: Iterable[str]) -> Heading:
     return replace(heading, names=names, kinds=kinds, n_fields=len(names), n_partitions=len(added))
 
 
-def ahead(items: Generator[Item, None, None]) -> Iterator[Item]:
+def ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
     """Yield items, and make the next on another thread while each is in use."""
-    with closing(items), ThreadPoolExecutor(1, "mrknn-reader") as reader:
-        coming = reader.submit(next, items, None)
+    reader = ThreadPoolExecutor(1, "mrknn-reader")
+    coming = reader.submit(next, items, None)
+    try:
         while (item := coming.result()) is not None:
             coming = reader.submit(next, items, None)
             yield item
+    finally:
+        # The garbage collector may run this on any thread, under any lock, so it joins no thread.
+        coming.add_done_callback(lambda _: items.close())
+        reader.shutdown(wait=False)
