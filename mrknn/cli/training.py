@@ -40,10 +40,11 @@ def read_here(files: list[File], layout: Layout, settings: Settings) -> Training
     """Survey the files, and keep their rows if `--memory` can hold them."""
     survey = Survey(layout, settings.scale == "standard")
     kept: list[Chunk] = []
+    has_codes = getattr(settings.method.metric, "takes_scales", False)
 
     def keep_if_room() -> None:
         n_features = len(layout.numeric) + layout.n_vector_features
-        n_features += sum(len(text.counts) for text in survey.texts)
+        n_features += sum(1 if has_codes else len(text.counts) for text in survey.texts)
         if survey.n_rows * row_bytes(n_features) * HELD_COPIES > settings.memory:
             kept.clear()
 

@@ -137,6 +137,17 @@ def test_json_strings_stay_as_typed(mrknn):
     assert mrknn.predict("-k", 1, train="train", test="test") == {"2022-02-02": "2021-01-01"}
 
 
+def test_json_gaps_are_missing_keys_or_nan(mrknn):
+    rows = [{"x": 0.5, "y": "a"}, {"x": np.nan, "z": 1, "y": "b"}, {"x": 9, "z": 5, "y": 'a "NaN"'}]
+    write("train", "\n".join(map(json.dumps, rows)))
+    write("test", "x,z\n0,3\n5,1\n9,5\n")
+    assert mrknn.predict("-k", 1, train="train", test="test") == {
+        "0": "a",
+        "1": "b",
+        "2": 'a "NaN"',
+    }
+
+
 def test_a_workbook_with_several_sheets(mrknn):
     with pd.ExcelWriter("train.xlsx") as book:
         pd.DataFrame({"Notes": ["made up"]}).to_excel(book, sheet_name="About")
@@ -169,6 +180,7 @@ def test_the_format_can_be_named(mrknn):
         (saved(lambda stream: np.savez(stream, X=[1], y=[1])), "zip archive of 2 files"),
         ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "is a Git LFS pointer"),
         ('{"x": 1, "y": 2}\n{"x": "one", "y": 2}\n', "line 2: .*changed from number"),
+        ('{"x": 1, "y": 2}\n\n{"x": 1,}\n', "line 3: .* is not one JSON object"),
         ("1 1:0.5\n1,2 1:3\n", "line 2: .* is not one label"),
         ("1 1:0.5\n2 999999999:1\n", "line 2 has feature 999,999,999"),
         ("@relation t\n@attribute x relational\n@data\n", "line 2: .* is not a numeric"),
