@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator
 
@@ -20,6 +21,8 @@ from mrknn.estimators.classifier import MRKNNClassifier
 from mrknn.estimators.regressor import MRKNNRegressor
 from mrknn.estimators.tuning.classifier_cv import MRKNNClassifierCV
 from mrknn.jit.folders import writable_folder
+from mrknn.tables.encode.frames import Column
+from mrknn.tables.read.raw import Kind
 
 METHODS = (
     "kneighbors",
@@ -34,7 +37,7 @@ THREAD_COUNTS = 1, 16
 BATCH_SIZES = 1, 16, 256, 4096
 # Batches stop growing once a search takes this long, or they hold this many values.
 SLOW_SECONDS = 0.25
-MOST_VALUES = 2**22
+MANY_VALUES = 2**18
 
 
 def _estimators_in(thing: Any, seen: set[int]) -> Iterator[NeighborsEstimator]:
@@ -51,9 +54,20 @@ def _estimators_in(thing: Any, seen: set[int]) -> Iterator[NeighborsEstimator]:
             yield from _estimators_in(part, seen)
 
 
-def _batches(n_queries: int, n_features: int) -> list[Any]:
+def _cells(column: Column, n_queries: int) -> Any:
+    """Return made-up cells. Gaps stand in for categories and times."""
+    values = np.random.default_rng(0).random((n_queries, column.width))
+    if column.kind == Kind.VECTOR:
+        return pa.FixedSizeListArray.from_arrays(values.ravel(), column.width)
+    return values.ravel() if column.kind == Kind.NUMBER else pa.nulls(n_queries)
+
+
+def _batches(model: Any, n_queries: int) -> list[Any]:
     """Return queries in each form that may take a path of its own."""
-    values = np.random.default_rng(0).random((n_queries, n_features))
+    if getattr(model, "scale", None):
+        columns = enumerate(model._model.encoder.columns)
+        return [pa.table({each.name or str(at): _cells(each, n_queries) for at, each in columns})]
+    values = np.random.default_rng(0).random((n_queries, model.n_features_in_))
     dense = [form.astype(dtype) for form in (values, values.round()) for dtype in ("f8", "f4")]
     return [*dense, *map(csr_matrix, dense[:2])]
 
@@ -67,7 +81,7 @@ def _ask(model: Any, queries: Any) -> None:
 def _rehearse_queries(model: Any) -> None:
     for n_queries in BATCH_SIZES:
         taken, refusals = [], []
-        for queries in _batches(n_queries, model.n_features_in_):
+        for queries in _batches(model, n_queries):
             # Not every metric takes every form.
             try:
                 _ask(model, queries)
@@ -78,7 +92,8 @@ def _rehearse_queries(model: Any) -> None:
             raise refusals[0]
         start = time.perf_counter()
         model.kneighbors(taken[0])
-        if time.perf_counter() - start > SLOW_SECONDS or taken[0].size * 16 > MOST_VALUES:
+        is_slow = time.perf_counter() - start > SLOW_SECONDS
+        if is_slow or n_queries * model.n_features_in_ > MANY_VALUES:
             return
 
 

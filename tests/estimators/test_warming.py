@@ -56,6 +56,22 @@ def test_nothing_is_left_to_compile():
     subprocess.run([sys.executable, "-c", SCRIPT], input=pickle.dumps(saved), cwd=ROOT, check=True)
 
 
+def test_a_model_of_a_table_is_asked_about_such_a_table(monkeypatch):
+    table = pd.DataFrame(
+        {
+            "size": [1.0, 2.0],
+            "site": ["north", "south"],
+            "day": pd.to_datetime(["2020-01-01", "2021-01-01"]),
+            "embedding": [[1.0, 0.0], [0.0, 1.0]],
+        }
+    )
+    monkeypatch.setattr(warming, "BATCH_SIZES", [3])
+    answers, ask = [], lambda model, queries: answers.append(model.predict(queries).shape)
+    monkeypatch.setattr(warming, "_ask", ask)
+    mrknn.warm(MRKNNClassifier(1, scale="minmax").fit(table, ["oak", "elm"]))
+    assert set(answers) == {(3,)}
+
+
 def test_models_inside_others_are_found_and_left_as_they_were(monkeypatch):
     pipeline = make_pipeline(StandardScaler(), MRKNNClassifier(verbose=1))
     search = GridSearchCV(pipeline, {"mrknnclassifier__n_neighbors": [7]}, cv=2)
