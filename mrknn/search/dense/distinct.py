@@ -5,6 +5,8 @@ The k nearest rows are all copies of the k nearest distinct rows, ranked by thei
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 from mrknn.jit.arrays import frozen
 from mrknn.jit.compiling import inlined, kernel
 from mrknn.jit.simd import prefetch
-from mrknn.jit.workers import Workers
+from mrknn.jit.workers import Workers, even_slices
 from mrknn.search.dense.duplicates import END, Chains, find_copies, number_chains
 from mrknn.search.index import Index
 from mrknn.search.rows.dense import as_queries, float_rows
@@ -33,6 +35,9 @@ REPEAT_NS = 2
 # take no more than a few words for each of them.
 LONG_CHAIN = 4
 MOST_ROW_WORDS = 4
+# Each thread that sums chains needs totals of its own.
+MOST_SHARES = 4
+SHARE_ROWS = 100_000
 
 # The terms that each index was last searched with, and its chains under them.
 _summed: WeakKeyDictionary[Index, tuple[Any, Terms, Copies]] = WeakKeyDictionary()
@@ -141,12 +146,16 @@ def _find_long(
 
 @kernel
 def _sum_long(
-    numbers: NDArray[np.int32], heads: NDArray[np.int32], terms: Terms, totals: NDArray[np.int64]
+    numbers: NDArray[np.int32],
+    first: int,
+    heads: NDArray[np.int32],
+    terms: Terms,
+    totals: NDArray[np.int64],
 ) -> None:
     for row in range(len(numbers)):
         head = heads[np.uint32(numbers[row])]
         if head < 0:
-            add_row(terms, row, totals[np.uint32(~head)])
+            add_row(terms, first + row, totals[np.uint32(~head)])
 
 
 class DistinctIndex(Index):
@@ -180,7 +189,9 @@ class DistinctIndex(Index):
     def _fill_each(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
         lists, found, tally = results.lists, Lists.allocate(*results.lists.ids.shape), results.tally
         if len(tally.slots):
-            results = results._replace(tally=tally._replace(copies=self._copies(tally.terms)))
+            results = results._replace(
+                tally=tally._replace(copies=self._copies(tally.terms, workers))
+            )
         self.inner.fill(queries, results._replace(lists=found), workers)
 
         def unfold(block: slice) -> None:
@@ -191,7 +202,7 @@ class DistinctIndex(Index):
 
         workers.map(unfold, workers.split(len(queries), lists.ids.shape[1] * UNFOLD_NS))
 
-    def _copies(self, terms: Terms) -> Copies:
+    def _copies(self, terms: Terms, workers: Workers) -> Copies:
         """Return the chains, with the long ones summed. Views of the same terms are summed once."""
         key = [part.__array_interface__ for part in terms[:2] if part.size], terms[2:]
         known, _, copies = _summed.get(self, (None, None, Copies()))
@@ -199,8 +210,14 @@ class DistinctIndex(Index):
             firsts, following = self._chains
             heads, size = np.zeros_like(firsts), max(LONG_CHAIN, terms.width // MOST_ROW_WORDS)
             n_long = _find_long(self._numbers, firsts, size, heads)
-            totals = np.zeros((n_long, terms.width), np.int64)
-            _sum_long(self._numbers, heads, terms, totals)
+
+            def add_up(run: slice) -> NDArray[np.int64]:
+                totals = np.zeros((n_long, terms.width), np.int64)
+                _sum_long(self._numbers[run], run.start, heads, terms, totals)
+                return totals
+
+            n_shares = min(workers.count, MOST_SHARES, self.n_rows // SHARE_ROWS + 1)
+            totals = reduce(iadd, workers.map(add_up, even_slices(self.n_rows, n_shares)))
             copies = Copies(frozen(heads), following, frozen(totals))
             # Keeping the terms keeps their addresses from being used again.
             _summed[self] = key, terms, copies

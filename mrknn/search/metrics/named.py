@@ -107,7 +107,7 @@ class Metric:
             return None
         for key in params.keys() & FACTORS:
             caps = np.where(params.get("categorical", False), 1, np.inf)
-            params[key] = frozen(np.stack(np.broadcast_arrays(params[key], caps), 1, dtype=float))
+            params[key] = frozen(np.stack(np.broadcast_arrays(params[key], caps), -1, dtype=float))
         return formula(**{key: params[key] for key in fields if key in params})
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+from mrknn.jit.arrays import frozen
 from mrknn.search import Method, Metric, Workers
 from mrknn.search.dense.direct.brute import BruteIndex
 from mrknn.search.dense.direct.tree import TreeIndex
@@ -67,6 +68,19 @@ def test_bounds_ties_and_radii(algorithm, counts):
     index = Method(Metric().scaled(*scales), algorithm).build(rows, Workers())
     assert isinstance(index, DistinctIndex) == (len(counts) == 2)
     assert_collects(index, queries, measured(rows, queries, *scales), 5)
+
+
+@pytest.mark.parametrize(("name", "p"), [("manhattan", 1), ("euclidean", 2), ("chebyshev", np.inf)])
+@pytest.mark.parametrize("counts", [[2, 1, 5], [3, 900]])
+def test_points_are_as_far_apart_as_rows_unless_they_share_corners(name, p, counts):
+    rows, queries, *scales = table("gaussian", counts, 300)
+    embedding = Metric(name).scaled(*scales).embedding(frozen(rows), Workers())
+    points = embedding.place(frozen(rows), Workers(), False)
+    gaps = embedding.place(frozen(queries), Workers(), True)[:, None] - points
+    excess = np.linalg.norm(gaps, p, axis=2) - measured(rows, queries, *scales, name)
+    margin = embedding.margin(rows.shape[1])
+    assert excess.max() <= margin < 1e-5
+    assert (excess.min() < -margin) == embedding.understates == (900 in counts)
 
 
 def test_boxes_of_raw_rows_route_queries():

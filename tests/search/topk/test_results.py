@@ -124,10 +124,11 @@ def test_precomputed_distances(convert):
 
 
 @pytest.mark.parametrize("index_type", [BruteIndex, TreeIndex, QuantisedIndex, distinct_index])
-@pytest.mark.parametrize("n_queries", [5, 150])
-def test_threads_share_out_rows_or_queries(index_type, n_queries, monkeypatch):
+@pytest.mark.parametrize(("n_features", "n_queries"), [(8, 5), (5, 150)])
+def test_threads_share_out_rows_or_queries(index_type, n_features, n_queries, monkeypatch):
     monkeypatch.setattr("mrknn.jit.workers.SHORTEST_TASK_NS", 100)
-    rows, queries = draw("grid", 2, 9000, 8, n_queries)
+    monkeypatch.setattr("mrknn.search.dense.distinct.SHARE_ROWS", 100)
+    rows, queries = draw("grid", 2, 9000, n_features, n_queries)
     queries[-3:] = queries[0]
     index = index_type(rows, Metric(), Workers())
     assert_collects(index, queries, by_reference(rows, queries, "euclidean"), 7, n_jobs=3)
