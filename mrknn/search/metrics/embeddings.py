@@ -71,7 +71,8 @@ class Sphere(NamedTuple):
     def place(self, rows: NDArray[Any], workers: Workers, are_queries: bool) -> NDArray[Any]:
         points = np.empty((len(rows), rows.shape[1] + 2), np.float32)
         runs = workers.split(len(rows), rows.shape[1] * VALUE_NS)
-        workers.map(lambda run: _normalise(rows[run], self[are_queries], points[run]), runs)
+        of_zeros = self.zero_query if are_queries else self.zero_row
+        workers.map(lambda run: _normalise(rows[run], of_zeros, points[run]), runs)
         return frozen(points)
 
     def margin(self, n_features: int) -> float:

@@ -87,8 +87,8 @@ def _place(
                 )
                 point[first + corner if corner else category.feature] = category.height
             else:
-                for corner in range(category.n_corners):
-                    point[first + corner if corner else category.feature] = category.unseen
+                for each in range(category.n_corners):
+                    point[first + each if each else category.feature] = category.unseen
 
 
 class Scaled(NamedTuple):
