@@ -7,13 +7,24 @@ compiles for any CPU, and the forms give the same sums.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core.registry import cpu_target
 
 from mrknn.jit.llvm import call, shuffled
 
-_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 QUAD = 4
+_CODEGEN = cpu_target.target_context.codegen()
+_TRIPLE, _, _FEATURES = _CODEGEN.magic_tuple()
+_DOT_PRODUCT = """
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+define i32 @probe(<16 x i8> %a, <16 x i8> %b) {
+  %left = sext <16 x i8> %a to <16 x i32>
+  %right = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %left, %right
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}
+"""
 
 
 def cpu_has(feature: str) -> bool:
@@ -134,7 +145,8 @@ class Target(NamedTuple):
 
 def _find_target() -> Target:
     if _TRIPLE.startswith(("aarch64", "arm64")):
-        if cpu_has("dotprod"):
+        # Here most features go with the CPU's name and are not listed, so see what LLVM emits.
+        if "sdot" in _CODEGEN._tm.emit_assembly(binding.parse_assembly(_DOT_PRODUCT)):
             return Target("sdot", 8, 2, 5, _sdot_products)
         return Target("neon", 8, 2, 4, _neon_products)
     if cpu_has("avx512bw"):
