@@ -25,6 +25,8 @@ FINEST_PART = 32
 # Threads that are woken while the caller still runs often queue on one core for milliseconds. Each
 # time the caller goes back to sleep, Linux looks for a waiting thread to move to the caller's core.
 FIRST_WAITS = 0.0003, 0.0005, 0.001
+# Ctrl-C can wait for a search this short, even if it takes many times its estimate.
+BRIEF_SEARCH_NS = 10_000_000
 
 
 @cache
@@ -64,6 +66,12 @@ def _tapering_edges(n_items: int, fewest: int, most: int) -> list[int]:
     return edges
 
 
+class _Runs(list[slice]):
+    """Tasks, and about how long they take in all."""
+
+    total_ns: float
+
+
 def _size_of(task: object) -> int:
     return task.stop - task.start if isinstance(task, slice) else 1
 
@@ -81,7 +89,7 @@ def _claims(own: deque[int], shares: list[deque[int]]) -> Iterator[int]:
 class Workers:
     """Threads that are borrowed only if a job is worth it, until the end of a `with` block.
 
-    The calling thread takes its share of the tasks, except in a search, whose tasks can be long.
+    The calling thread takes its share of the tasks, except in a search that may be long.
     There it only waits, so it sees Ctrl-C at once. It then raises `stop`, which the kernels poll.
     """
 
@@ -122,12 +130,14 @@ class Workers:
         n_shares = max(min(self.count, n_items // fewest), 1)
         size = -(-n_items // n_shares)
         runs = list(pairwise(_tapering_edges(size, max(fewest, size // FINEST_PART), most)))
-        return [
+        tasks = _Runs(
             slice(first + start, min(first + stop, n_items))
             for first in range(0, n_items, size)
             for start, stop in runs
             if first + start < n_items
-        ]
+        )
+        tasks.total_ns = n_items * item_ns
+        return tasks
 
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], *, report: bool = False
@@ -141,7 +151,8 @@ class Workers:
                 self._progress(_size_of(task) / n_items)
             return result
 
-        if len(tasks) <= 1 or (self.count == 1 and not report):
+        only_waits = report and not (isinstance(tasks, _Runs) and tasks.total_ns < BRIEF_SEARCH_NS)
+        if len(tasks) <= 1 or (self.count == 1 and not only_waits):
             return [run(task) for task in tasks]
         results: dict[int, Result] = {}
         parts = even_slices(len(tasks), min(self.count, len(tasks)))
@@ -168,13 +179,13 @@ class Workers:
             ended.put(None)
 
         self._pool = pool = self._pool or borrow_pool(self.count)
-        n_wanted = len(shares) if report else len(shares) - 1
+        n_wanted = len(shares) if only_waits else len(shares) - 1
         n_running = min(pool.grow(n_wanted), n_wanted)
         for share in shares[len(shares) - n_running :]:
             pool.submit(partial(assist, share))
         if n_running < len(shares):
             drain(shares[0])
-        waits = iter(FIRST_WAITS if report else ())
+        waits = iter(FIRST_WAITS if only_waits else ())
         # A thread that wakes too late to find a task is not waited for.
         while n_running and not errors and len(results) < len(tasks):
             with suppress(Empty):
