@@ -207,6 +207,13 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     return Vector(array.dtype, LANES)(array, types.intp), emit
 
 
+def _load_masked(builder: Any, pointer: Any, count: Any, vector: Any) -> Any:
+    limit = splat(builder, builder.trunc(count, INT32), LANES)
+    mask = builder.icmp_signed("<", limit.type(list(range(LANES))), limit)
+    operands = builder.bitcast(pointer, vector.as_pointer()), INT32(1), mask, vector(None)
+    return call(builder, f"llvm.masked.load.{suffix(vector)}.p0", vector, *operands)
+
+
 @instruction
 def load_first(_: Any, array: Any, offset: Any, count: Any) -> Any:
     """Like `load`, but touch at most `count` elements; the other lanes are zero."""
@@ -216,10 +223,16 @@ def load_first(_: Any, array: Any, offset: Any, count: Any) -> Any:
         count, lanes = values[2], values[2].type(LANES)
         touched = builder.select(builder.icmp_signed("<", count, lanes), count, lanes)
         pointer = address(context, builder, array, values[0], values[1], touched)
-        limit = splat(builder, builder.trunc(count, INT32), LANES)
-        mask = builder.icmp_signed("<", limit.type(list(range(LANES))), limit)
-        operands = builder.bitcast(pointer, vector.as_pointer()), INT32(1), mask, vector(None)
-        return call(builder, f"llvm.masked.load.{suffix(vector)}.p0", vector, *operands)
+        if cpu_has("avx"):
+            return _load_masked(builder, pointer, count, vector)
+        # Other CPUs load a masked vector a lane at a time.
+        result = cgutils.alloca_once(builder, vector)
+        with builder.if_else(builder.icmp_signed("<", count, lanes)) as (partial, whole):
+            with partial:
+                builder.store(_load_masked(builder, pointer, count, vector), result)
+            with whole:
+                builder.store(read(builder, pointer, vector), result)
+        return builder.load(result)
 
     return Vector(array.dtype, LANES)(array, types.intp, types.intp), emit
 

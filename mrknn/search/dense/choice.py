@@ -22,6 +22,8 @@ from mrknn.search.rows.dense import as_floats
 # Too few to be worth sampling. If they hold few values too, no index repays being entered.
 FEW_ROWS = 512
 FEW_VALUES = 4096
+# Sampling fewer rows than this takes longer than a better choice for the scan would save.
+FEWEST_SAMPLED_ROWS = 16_000
 # The scan's cells are large for wider rows than this, whatever their local dimension.
 MOST_SAMPLED_FEATURES = 96
 # The tree beats brute force up to a local dimension and a number of features, and at any width
@@ -84,6 +86,7 @@ def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers)
     can_scan = metric.definition.embedding is not None and n_axes <= MOST_FEATURES
     if can_scan:
         is_sampled = TREE_FEATURES < n_features <= MOST_SAMPLED_FEATURES
+        is_sampled &= n_rows >= FEWEST_SAMPLED_ROWS
     else:
         is_sampled = n_features > TREE_OVER_BRUTE[0] and metric.prunes_boxes
     dimension: float = n_features
@@ -96,5 +99,6 @@ def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers)
         return TreeIndex(rows, metric, workers)
     if not can_scan:
         return BruteIndex(rows, metric, workers)
-    cell_rows = LARGE_CELL_ROWS if dimension > PRUNING_DIMENSION else SMALL_CELL_ROWS
+    is_large = dimension > PRUNING_DIMENSION and n_rows >= FEWEST_SAMPLED_ROWS
+    cell_rows = LARGE_CELL_ROWS if is_large else SMALL_CELL_ROWS
     return QuantisedIndex(rows, metric, workers, cell_rows)

@@ -55,6 +55,8 @@ class Definition(NamedTuple):
     prepare: Any = None
     # Places rows for the scan. The formula's `chord` then gives their points' distance.
     embedding: Any = None
+    # The norm in which that is measured: 1, 2 or infinity.
+    embedded_norm: float = 2
     # Whether its key is its total, which only grows as a value moves away from the coordinate.
     prunes_boxes: bool = False
     # What sparse rows add up over the features that they share: "gaps" or "products".
@@ -109,6 +111,8 @@ class Euclidean(NamedTuple):
     "l1",
     "cityblock",
     scipy_name="cityblock",
+    embedding=embeddings.Flat(),
+    embedded_norm=1,
     prunes_boxes=True,
     sparse_form="gaps",
     norm=1,
@@ -122,7 +126,9 @@ class Manhattan(NamedTuple):
         return total + gap_of(self.scales, value, coordinate, feature)
 
 
-@define("chebyshev", "infinity", prunes_boxes=True)
+@define(
+    "chebyshev", "infinity", embedding=embeddings.Flat(), embedded_norm=np.inf, prunes_boxes=True
+)
 class Chebyshev(NamedTuple):
     """The largest difference."""
 

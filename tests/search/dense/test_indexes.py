@@ -39,8 +39,8 @@ def assert_same(found, expected):
     [
         ("euclidean", INDEXES),
         ("cosine", [BruteIndex, QuantisedIndex]),
-        ("manhattan", [BruteIndex, TreeIndex]),
-        ("chebyshev", [BruteIndex, TreeIndex]),
+        ("manhattan", [BruteIndex, TreeIndex, QuantisedIndex]),
+        ("chebyshev", [BruteIndex, TreeIndex, QuantisedIndex]),
     ],
     ids=["euclidean", "cosine", "manhattan", "chebyshev"],
 )

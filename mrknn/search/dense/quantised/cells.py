@@ -36,7 +36,6 @@ from mrknn.search.dense.quantised.bounds import (
     round_rows,
 )
 from mrknn.search.dense.quantised.pca import N_AXES, doubt_of
-from mrknn.search.dense.quantised.squares import L2Norm
 from mrknn.search.dense.quantised.tile import GROUP_ROWS, PANEL_ROWS, Panels
 
 # A cell's rows lie in the panels from `place` on. `length` is the largest that the norm gives them.
@@ -181,11 +180,7 @@ def _empty_boxes(n_boxes: int, width: int) -> NDArray[np.float64]:
 
 
 def build_cells(
-    points: NDArray[Any],
-    sketches: NDArray[np.float64] | None,
-    tree: Tree,
-    workers: Workers,
-    kind: Any = L2Norm,
+    points: NDArray[Any], sketches: Any, tree: Tree, norm: Any, workers: Workers
 ) -> Cells:
     """Box and quantise the leaves of a tree over `points`, or over their `sketches`."""
     nodes, leaves, n_features = frozen(tree.nodes), tree.leaves, points.shape[1]
@@ -196,7 +191,7 @@ def build_cells(
     records["place"] = ends - sizes
     numbers = np.zeros(len(nodes), np.int32)
     numbers[leaves] = np.arange(len(leaves))
-    step = kind.scorer.quad_step
+    step = norm.scorer.quad_step
     n_quads = -(-n_features // (QUAD * step)) * step
     floats = aligned((3 * total + total // GROUP_ROWS * LANES,), np.float32)
     panels = Panels(
@@ -208,7 +203,6 @@ def build_cells(
     )
     boxes = _empty_boxes(len(nodes), width)
     centres, reaches = aligned((2, len(leaves), width), np.float64)
-    norm = kind.of(n_features)
     cells = Cells(nodes, tree.order, boxes, numbers, records, centres, reaches, panels, norm)
 
     def pack(run: slice) -> None:

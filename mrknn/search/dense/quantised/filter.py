@@ -86,6 +86,7 @@ class QuantisedQueries(NamedTuple):
 
     tile: Tile
     facts: NDArray[np.float64]  # (N_FACTS, n_slots)
+    numbers: NDArray[np.int32]
     scratch: QuantiseScratch
     passed: _Passed
 
@@ -104,7 +105,7 @@ class QuantisedQueries(NamedTuple):
         integers = np.empty((5, n_groups * GROUP_ROWS), np.int32)
         passed = _Passed(*integers[:2].view(np.float32), *integers[2:])
         facts = np.empty((N_FACTS, n_vectors * LANES))
-        return cls(tile, facts, QuantiseScratch.empty(width), passed)
+        return cls(tile, facts, np.empty(n_queries, np.int32), QuantiseScratch.empty(width), passed)
 
 
 class _Scores(NamedTuple):
@@ -217,8 +218,11 @@ def scan_cell(
     node, panels, norm, tile = cells.nodes[leaf], cells.panels, cells.norm, quantised.tile
     cell, frame = cells.records[cells.numbers[leaf]], frame_of(cells, cells.numbers[leaf])
     facts, scratch = quantised.facts, quantised.scratch
+    numbers = quantised.numbers[: len(active)]
+    for slot in range(len(active)):
+        numbers[slot] = shortlists.states[np.uint32(active[slot])].query
     for slot in range(0, len(active), LANES):
-        sizes = find_residuals(points, active[slot:], frame, scratch.residuals)
+        sizes = find_residuals(points, numbers[slot:], frame, scratch.residuals)
         found = round_queries(norm, sizes, frame, scratch, tile, slot)
         for fact in range(N_FACTS):
             store(facts[fact], slot, found[fact])

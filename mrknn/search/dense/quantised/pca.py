@@ -23,9 +23,10 @@ from mrknn.search.rows.sampling import draw_rows
 N_AXES = 16
 SHRINK = 1 - 1e-9
 # Narrower rows are scanned about as fast as they are sketched, and fewer rows fill few cells.
+# With fewer values, finding the axes takes longer than the rest of building the index.
 FEWEST_FEATURES = 36
 FEWEST_ROWS = 4096
-FEWEST_VALUES = 250_000
+FEWEST_VALUES = 1_000_000
 SAMPLE_ROWS = 320
 ITERATIONS = 2
 # A tree splits along about this many axes. Sketches pay if a typical pair's squared distance along

@@ -12,42 +12,40 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.jit.arrays import aligned
 from mrknn.jit.compiling import inlined, kernel
 from mrknn.jit.references import by_reference
 from mrknn.jit.simd import (
     LANES,
     broadcast,
-    lane_sum,
     load,
     load_padded,
     maximum,
     minimum,
-    prefetch_row,
-    store,
 )
 from mrknn.jit.workers import Workers
 from mrknn.search.dense.kdtree.build import MAX_DEPTH, grow_tree
 from mrknn.search.dense.kdtree.nodes import sort_by_leaf
+from mrknn.search.dense.quantised.bounds import add_gaps, is_within
 from mrknn.search.dense.quantised.cells import Cells, build_cells
 from mrknn.search.dense.quantised.filter import QuantisedQueries, ScanRefiner, scan_cell
+from mrknn.search.dense.quantised.gaps import L1Norm, MaxNorm
 from mrknn.search.dense.quantised.pca import find_axes, sketch
+from mrknn.search.dense.quantised.squares import L2Norm
 from mrknn.search.dense.quantised.tile import LAYOUT
 from mrknn.search.index import Index, search_exhaustively
-from mrknn.search.metrics.formulas import SLACK, TINY_TOTAL
 from mrknn.search.metrics.named import Metric
 from mrknn.search.rows.dense import as_queries, own_rows
 from mrknn.search.topk.lists import Lists
 from mrknn.search.topk.results import Results
 from mrknn.search.topk.shortlist import ENTRY_BYTES, Shortlists, begin, conclude, room_for
 
+NORMS: dict[float, Any] = {1: L1Norm, 2: L2Norm, np.inf: MaxNorm}
 # Where boxes prune little, cells are large, as each costs time to enter.
 SMALL_CELL_ROWS = 1024
 LARGE_CELL_ROWS = 8192
 # What a block of queries may keep in cache.
 BLOCK_BYTES = 4 * 2**20
 MOST_KEPT_BYTES = 2**20
-PREFETCH_QUERIES = 8
 PAIR_NS = 0.03
 VALUE_NS = 0.003
 
@@ -56,26 +54,24 @@ VALUE_NS = 0.003
 class _Walk(NamedTuple):
     """Room for a block of queries on their way through the tree."""
 
-    points: NDArray[np.float64]  # padded to whole vectors
-    # What meets the tree's planes and boxes: the points' sketches, or else the points.
-    guides: NDArray[np.float64]
     # For each depth, the queries that entered the node being visited there, and their number.
     active: NDArray[np.int32]
     n_active: NDArray[np.int64]
     stack: NDArray[np.int64]
 
     @classmethod
-    def empty(cls, n_queries: int, width: int) -> "_Walk":
-        active = np.empty((MAX_DEPTH + 2, n_queries), np.int32)
+    def empty(cls, n_queries: int) -> "_Walk":
         n_active, stack = np.empty((2, MAX_DEPTH + 2), np.int64)
-        points = aligned((n_queries, width), np.float64)
-        return cls(points, points, active, n_active, stack)
+        return cls(np.empty((MAX_DEPTH + 2, n_queries), np.int32), n_active, stack)
 
 
 @by_reference
 class _Task(NamedTuple):
     """Queries to search for, and their leaves. Only the cells that start in `span` are scanned."""
 
+    points: NDArray[np.float64]
+    # What meets the tree's planes and boxes: the points' sketches, or else the points.
+    guides: NDArray[np.float64]
     numbers: NDArray[np.int64]
     homes: NDArray[np.uint32]
     span: tuple[int, int]
@@ -98,7 +94,7 @@ def _scratch(
         queries, results = np.empty((0, n_features)), Results(Lists.allocate(0, k))
         shortlists = Shortlists.empty(n_queries, queries, results)
         scratch = (
-            _Walk.empty(n_queries, width),
+            _Walk.empty(n_queries),
             QuantisedQueries.empty(n_queries, width),
             shortlists,
         )
@@ -107,19 +103,18 @@ def _scratch(
 
 
 @inlined
-def _enter(cells: Cells, at: int, walk: _Walk, states: NDArray[Any]) -> int:
+def _enter(cells: Cells, at: int, guides: NDArray[Any], walk: _Walk, states: NDArray[Any]) -> int:
     """Keep the parent's active queries whose bound reaches a node's box, and count them."""
-    box, depth, width = cells.boxes[at], cells.nodes[at].depth, walk.guides.shape[1]
+    box, depth, width = cells.boxes[at], cells.nodes[at].depth, cells.boxes.shape[2]
     entered, count = walk.active[depth + 1], 0
     for query in walk.active[depth, : walk.n_active[depth]]:
-        squares = broadcast(0.0)
+        state, totals = states[np.uint32(query)], broadcast(0.0)
         for first in range(0, width, LANES):
-            values = load(walk.guides, query * width + first)
-            gaps = minimum(maximum(values, load(box, first)), load(box, width + first)) - values
-            squares = squares + gaps * gaps
-        entered[count] = query
-        bound = states[query].bound
-        count += lane_sum(squares) <= bound * bound * SLACK + TINY_TOTAL
+            values = load_padded(guides, state.query, first)
+            nearest = minimum(maximum(values, load(box, first)), load(box, width + first))
+            totals = add_gaps(cells.norm, totals, nearest - values)
+        entered[np.uint64(count)] = query
+        count += is_within(cells.norm, totals, state.bound)
     walk.n_active[depth + 1] = count
     return count
 
@@ -135,7 +130,7 @@ def _visit(
     refiner: ScanRefiner,
 ) -> None:
     """Search the subtree under `top` for the queries that are active at its depth."""
-    stack = walk.stack
+    stack, states = walk.stack, shortlists.states
     stack[0], height = top, 1
     while height and not task.stop[0]:
         height -= 1
@@ -143,19 +138,18 @@ def _visit(
         node = cells.nodes[at]
         if node.end <= task.span[0] or node.start >= task.span[1]:
             continue
-        active = walk.active[node.depth + 1, : _enter(cells, at, walk, shortlists.states)]
+        active = walk.active[node.depth + 1, : _enter(cells, at, task.guides, walk, states)]
         if len(active) and node.child:
-            below = walk.guides[active[len(active) // 2], node.feature] < node.plane
+            below = task.guides[states[active[len(active) // 2]].query, node.feature] < node.plane
             stack[height], stack[height + 1] = node.child + below, node.child + 1 - below
             height += 2
         elif len(active) and node.start >= task.span[0]:
-            scan_cell(cells, at, walk.points, active, quantised, shortlists, refiner)
+            scan_cell(cells, at, task.points, active, quantised, shortlists, refiner)
 
 
 @kernel
 def _scan(
     cells: Cells,
-    points: NDArray[Any],
     task: _Task,
     walk: _Walk,
     quantised: QuantisedQueries,
@@ -165,9 +159,6 @@ def _scan(
     nodes, homes, n_queries = cells.nodes, task.homes, len(task.homes)
     for query in range(n_queries):
         begin(shortlists, query, task.numbers[query], refiner)
-        prefetch_row(points, task.numbers[min(query + PREFETCH_QUERIES, n_queries - 1)])
-        for feature in range(0, walk.points.shape[1], LANES):
-            store(walk.points[query], feature, load_padded(points, task.numbers[query], feature))
     # The queries from `first` to `last` have searched all of the node `done`.
     last = 0
     while last < n_queries:
@@ -204,15 +195,16 @@ class QuantisedIndex(Index):
         self._rows = own_rows(rows, workers)
         self.n_rows, self._cell_rows = len(rows), cell_rows
         self._formula, self._embedding = metric.formula, metric.embedding(self._rows, workers)
+        self._norm = NORMS[metric.definition.embedded_norm]
         self._quantise(workers)
 
     def _quantise(self, workers: Workers) -> None:
         points = self._embedding.place(self._rows, workers, are_queries=False)
-        self._axes, self._layout = find_axes(points), LAYOUT
+        self._axes, self._layout = find_axes(points) if self._norm is L2Norm else None, LAYOUT
         sketches = None if self._axes is None else sketch(points, self._axes, workers)
         size = self._cell_rows if sketches is None else min(self._cell_rows, SMALL_CELL_ROWS)
         tree = grow_tree(points if sketches is None else sketches, size * 3 // 2, size, workers)
-        self._cells = build_cells(points, sketches, tree, workers)
+        self._cells = build_cells(points, sketches, tree, self._norm.of(points.shape[1]), workers)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -222,18 +214,20 @@ class QuantisedIndex(Index):
 
     def fill(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
         queries, cells, k = as_queries(queries), self._cells, results.lists.ids.shape[1]
-        points = self._embedding.place(queries, workers, are_queries=True)
+        points = as_queries(self._embedding.place(queries, workers, are_queries=True))
         guides = points if self._axes is None else sketch(points, self._axes, workers)
         order, homes = sort_by_leaf(guides, cells.nodes, workers)
         width, margin = cells.centres.shape[1], self._embedding.margin(queries.shape[1])
-        query_bytes = 9 * width + ENTRY_BYTES * room_for(k, width)
+        query_bytes = width + ENTRY_BYTES * room_for(k, width)
         scratch_cache = (
             _kept if len(queries) * query_bytes <= MOST_KEPT_BYTES else threading.local()
         )
 
         def scan(block: slice, run: slice, results: Results) -> None:
             numbers = order[block]
-            task = _Task(numbers, homes[numbers], (run.start, run.stop), workers.stop)
+            task = _Task(
+                points, guides, numbers, homes[numbers], (run.start, run.stop), workers.stop
+            )
             walk, quantised, shortlists = _scratch(
                 scratch_cache, len(numbers), (queries.shape[1], width, k)
             )
@@ -243,10 +237,11 @@ class QuantisedIndex(Index):
                 margin=margin,
                 understates=self._embedding.understates,
             )
-            if guides is not points:
-                walk = walk._replace(guides=guides[numbers])
             refiner = ScanRefiner(self._formula, self._rows, cells.order)
-            _scan(cells, points, task, walk, quantised, shortlists, refiner)
+            _scan(cells, task, walk, quantised, shortlists, refiner)
 
-        pair_ns, most = PAIR_NS + VALUE_NS * width, max(BLOCK_BYTES // query_bytes, 24)
+        pair_ns, most = (
+            PAIR_NS + VALUE_NS * width,
+            max(BLOCK_BYTES // (query_bytes + 8 * width), 24),
+        )
         search_exhaustively(scan, self.n_rows, results, pair_ns, workers, most)
