@@ -22,6 +22,7 @@ TARGETS = {
 }
 SCRIPT = """
 import pickle, sys
+import numpy as np
 from mrknn.search import Workers
 from tests import reference
 from tests.search.metrics import test_powers, test_ratios
@@ -37,7 +38,7 @@ for kind in KINDS:
         for index_type in QuantisedIndex, TreeIndex:
             assert_same(search(index_type, rows, queries, k), expected)
 
-rows, queries = mixed(4)[:4950], mixed(4)[4950:]
+rows, queries = np.split(mixed(4, n_features=220), [4950])
 assert_same(search(QuantisedIndex, rows, queries, 5), reference.neighbors(rows, queries, 5))
 
 test_powers.test_the_relative_error_is_below_a_ten_millionth(1.5)

@@ -15,6 +15,11 @@ from tests.search.data import KINDS, draw
 from tests.search.dense.test_indexes import assert_same, search
 
 
+@pytest.fixture(autouse=True)
+def small_rows_get_axes(monkeypatch):
+    monkeypatch.setattr(pca, "FEWEST_VALUES", 0)
+
+
 def mixed(n_factors, n_features=60, n_rows=5000, noise=0.0):
     rng = np.random.default_rng(0)
     points = rng.normal(size=(n_rows, n_factors)) @ rng.normal(size=(n_factors, n_features))
