@@ -40,7 +40,7 @@ def read_here(files: list[File], layout: Layout, settings: Settings) -> Training
     """Survey the files, and keep their rows if `--memory` can hold them."""
     survey = Survey(layout, settings.scale == "standard")
     kept: list[Chunk] = []
-    has_codes = getattr(settings.method.metric, "takes_scales", False)
+    has_codes = settings.method.metric.takes_scales
 
     def keep_if_room() -> None:
         n_features = len(layout.numeric) + layout.n_vector_features
