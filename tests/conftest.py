@@ -4,15 +4,21 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from tests import clusters
+from tests.clusters import hosts
+
 ROOT = Path(__file__).parents[1]
 
-# Spark stays on loopback, here and in any subprocess. A developer's mrjob.conf is left unread.
-os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+# Without a cluster of its own, Spark stays on loopback, here and in any subprocess.
+if clusters.KIND != "spark":
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+# A developer's mrjob.conf is left unread.
 os.environ["MRJOB_CONF"] = os.devnull
 # A shell starts background jobs with Ctrl-C ignored, which the tests of it would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -20,8 +26,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_collection_modifyitems(items):
     reasons = {}
-    if "MRKNN_TEST_HADOOP" not in os.environ:
-        reasons["hadoop"] = "needs a real Hadoop: run tests/hadoop/run"
+    if clusters.KIND != "hadoop":
+        reasons["hadoop"] = "needs a real Hadoop: run tests/clusters/run hadoop"
     if not (find_spec("pyspark") and shutil.which("java")):
         reasons["spark"] = "needs Java and the spark extra"
     for item in items:
@@ -32,7 +38,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def spark():
-    """A session with two executors, each a JVM of its own."""
+    """A session with two executors, each a JVM of its own: on the worker hosts, if there are any."""
     from pyspark.sql import SparkSession
 
     settings = {
@@ -41,8 +47,33 @@ def spark():
         "spark.ui.showConsoleProgress": "false",
         "spark.executorEnv.PYTHONPATH": str(ROOT),
     }
+    if clusters.KIND == "spark":
+        del settings["spark.master"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         session = SparkSession.builder.config(map=settings).getOrCreate()
     yield session
     session.stop()
+
+
+@pytest.fixture
+def shared_path(tmp_path):
+    """An empty folder that tasks can see too. Worker hosts cannot see `tmp_path`."""
+    return Path(tempfile.mkdtemp(dir=hosts.shared_folder() if clusters.KIND else tmp_path))
+
+
+@pytest.fixture
+def kill_host():
+    """A function that kills the worker host of that name. After the test it starts afresh."""
+    if not clusters.KIND:
+        pytest.skip("needs worker hosts: run tests/clusters/run")
+    killed = []
+
+    def kill(host):
+        killed.append(host)
+        hosts.kill(host)
+
+    yield kill
+    for host in killed:
+        hosts.boot(host)
+        hosts.await_ready(clusters.running_cluster().start_daemons(host))

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars of a one-machine Hadoop. `run` copies them into one folder; nothing is built. -->
+<!-- The jars of a test Hadoop. `run` copies them into one folder; nothing is built. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>mrknn</groupId>

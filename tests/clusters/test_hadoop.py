@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,26 +19,24 @@ from tests.backends.checks import (
     tied_data,
     with_faulty_metric,
 )
+from tests.clusters import hosts
+from tests.clusters.hadoop import SUPERUSER, hadoop
 
 pytestmark = pytest.mark.hadoop
 
 ROWS, LABELS, QUERIES = tied_data()
 
 
-def hadoop(*arguments):
-    return subprocess.run(["hadoop", *arguments], capture_output=True, text=True, check=True).stdout
-
-
 def listing(folder):
     """Return the mode of each path under a folder of HDFS."""
-    lines = map(str.split, hadoop("fs", "-ls", "-R", folder).splitlines())
+    lines = map(str.split, hadoop("fs", "-ls", "-R", folder, user=SUPERUSER).splitlines())
     return {fields[-1]: fields[0] for fields in lines}
 
 
 @pytest.fixture
 def folder(request):
     """A name for a folder of HDFS that no other test uses."""
-    return "/" + re.sub(r"\W", "_", request.node.name)
+    return "/tmp/" + re.sub(r"\W", "_", request.node.name)
 
 
 def test_a_large_search_is_shared_out_and_shuffles_only_neighbours(folder):
@@ -67,9 +64,9 @@ def test_a_large_search_is_shared_out_and_shuffles_only_neighbours(folder):
 
 
 @pytest.mark.parametrize("metric", [tasks.dying_gap, tasks.flaky_gap])
-def test_a_failed_task_is_repeated(tmp_path, metric):
+def test_a_failed_task_is_repeated(shared_path, metric):
     backend = MRJobBackend()
-    model, rows, queries = with_faulty_metric(backend, metric, marker=tmp_path / "hit")
+    model, rows, queries = with_faulty_metric(backend, metric, marker=shared_path / "hit")
     assert_exact(model, rows, queries, "manhattan")
     assert backend.counters["Job Counters"]["Failed map tasks"] == 1
 
@@ -100,11 +97,11 @@ def test_a_damaged_block_is_an_error_and_leaves_nothing(
     assert not listing(folder)
 
 
-def test_ctrl_c_kills_the_job(tmp_path, folder):
+def test_ctrl_c_kills_the_job(shared_path, folder):
     backend = MRJobBackend(hadoop_tmp_dir=folder)
-    assert_ctrl_c_ends_the_tasks(backend, tmp_path / "tasks")
+    assert_ctrl_c_ends_the_tasks(backend, shared_path / "tasks")
     backend.close()
-    log = Path(os.environ["HADOOP_HOME"], "logs", "ResourceManager.log").read_text()
+    log = (hosts.home() / "logs" / "master-ResourceManager.log").read_text()
     job = "job_" + re.findall(r"Storing application with id application_(\w+)", log)[-1]
     assert "Job state: KILLED" in hadoop("org.apache.hadoop.mapred.JobClient", "-status", job)
     assert not [
@@ -120,7 +117,6 @@ print(*model.predict([[0.9]]))
 
 
 def test_the_default_is_silent_and_leaves_nothing_at_exit(tmp_path):
-    hadoop("fs", "-mkdir", "-p", ".")
     before = listing("/user")
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     command = [sys.executable, "-c", PREDICT_THEN_EXIT]
