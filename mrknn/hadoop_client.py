@@ -1,7 +1,6 @@
 """The `hadoop` command. Each call starts a JVM, which is slow, so calls are few."""
 
 import os
-import posixpath
 import re
 import signal
 import subprocess
@@ -9,7 +8,6 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any
 
 from mrknn.errors import BackendError
@@ -21,21 +19,31 @@ PROGRESS = re.compile(r"map (\d+)% reduce (\d+)%")
 # Log lines that say nothing of why a command failed: stack frames, counters and routine reports.
 NOISE = re.compile(r"\s|$|packageJobJar|.* INFO (?!.*failed with state)|.*NativeCodeLoader")
 MOST_SHOWN_LINES = 12
+MOST_SHOWN_WORDS = 6
 FIXES = {
     r"JAVA_HOME|java: (command )?not found": "Install Java, and set JAVA_HOME to its folder.",
     r"Cannot run program": "Set python_bin to a Python that every node has, or pass environment.",
     r"(?i)not a valid JAR|JAR does not exist": "Set hadoop_streaming_jar to hadoop-streaming*.jar.",
+    r"beyond (the 'PHYSICAL'|physical) memory": "Raise mapreduce.{map,reduce}.memory.mb.",
 }
 
 
-def explain(what: str, log: Sequence[str]) -> BackendError:
+class HadoopError(BackendError, OSError):
+    """A command of Hadoop's failed, perhaps for a passing reason. `log` is all that it said."""
+
+    log = ""
+
+
+def explain(what: str, log: Sequence[str]) -> HadoopError:
     """Return an error made of the lines of a command's log that matter, with any known fix."""
     lines = [*dict.fromkeys(line.rstrip() for line in log if not NOISE.match(line))]
     fixes = [fix for sign, fix in FIXES.items() if any(re.search(sign, line) for line in lines)]
     shown = (
         lines if len(lines) <= MOST_SHOWN_LINES else [*lines[: MOST_SHOWN_LINES - 2], *lines[-2:]]
     )
-    return BackendError("\n".join([" ".join([f"{what} failed.", *fixes]), *shown]))
+    error = HadoopError("\n".join([" ".join([f"{what} failed.", *fixes]), *shown]))
+    error.log = "".join(log)
+    return error
 
 
 @dataclass(frozen=True)
@@ -79,17 +87,14 @@ class Client:
                 if _output(process).read(1) or not process.wait():
                     return
             log.seek(0)
-            raise explain(f"`hadoop {' '.join(arguments)}`", log.readlines())
+            words = [word for word in arguments if not word.startswith("-D")]
+            shown = " ".join(words[:MOST_SHOWN_WORDS] + ["..."] * (len(words) > MOST_SHOWN_WORDS))
+            raise explain(f"`hadoop {shown}`", log.readlines())
 
     def call(self, *arguments: str) -> bytes:
         """Run a command, and return what it prints."""
         with self.output(*arguments) as stream:
             return stream.read()
-
-    def upload(self, path: Path, target: str) -> None:
-        """Copy a file or folder to a new path, readable by its owner alone."""
-        self.call("fs", "-mkdir", "-p", posixpath.dirname(target))
-        self.call("fs", "-D", "fs.permissions.umask-mode=077", "-put", path.as_uri(), target)
 
     def remove(self, *paths: str) -> None:
         """Delete whichever of the paths exist."""

@@ -1,10 +1,11 @@
-"""Skip the tests that need a cluster where there is none, and start Spark for those that can."""
+"""Skip the tests that need a cluster where there is none, and start Spark or S3 for others."""
 
 import os
 import shutil
 import signal
 import sys
 import tempfile
+import uuid
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def spark():
-    """A session with two executors, each a JVM of its own: on the worker hosts, if there are any."""
+    """A session with two executors, which are on the worker hosts if there are any."""
     from pyspark.sql import SparkSession
 
     settings = {
@@ -77,3 +78,35 @@ def kill_host():
     for host in killed:
         hosts.boot(host)
         hosts.await_ready(clusters.running_cluster().start_daemons(host))
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint():
+    """The address of a mock S3, which listens on loopback."""
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield "http://{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def bucket(s3_endpoint, monkeypatch):
+    """The URI of an empty bucket of the mock. No real key is read, and no other host is asked."""
+    import boto3
+
+    for name in [name for name in os.environ if name.upper().endswith("_PROXY") or "AWS_" in name]:
+        monkeypatch.delenv(name)
+    variables = {
+        "AWS_ENDPOINT_URL": s3_endpoint,
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    name = uuid.uuid4().hex
+    boto3.client("s3", endpoint_url=s3_endpoint).create_bucket(Bucket=name)
+    return f"s3://{name}"

@@ -52,9 +52,14 @@ class Failure(NamedTuple):
         return error
 
 
+def is_passing(error: Exception) -> bool:
+    """Return whether another attempt might go better. A reader rewords the errors that it meets."""
+    return isinstance(error, PASSING_ERRORS) or isinstance(error.__context__, PASSING_ERRORS)
+
+
 def should_retry(error: Exception, attempt: int, n_attempts: int) -> bool:
     """Return whether the cluster has an attempt left after this one, and it might go better."""
-    return isinstance(error, PASSING_ERRORS) and attempt + 1 < n_attempts
+    return is_passing(error) and attempt + 1 < n_attempts
 
 
 def without_failures(pairs: Iterable[tuple[int, Any]]) -> list[tuple[int, Any]]:

@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 from tests.clusters import hosts
 from tests.clusters.hosts import MASTER, WORKERS, Daemon
 
+DEFAULT_FS = f"hdfs://{MASTER}:8020"
 USER, SUPERUSER = "analyst", "hdfs"
 # Every path inherits this group from the root, and `hadoop fs -ls` prints its space as it is.
 GROUP = "domain admins"
@@ -45,7 +46,7 @@ case $1 in
     *) main=$1 ;;
 esac
 shift
-exec java {options} -Xmx512m $HADOOP_OPTS "$main" "$@"
+exec java {options} -Xmx512m $HADOOP_OPTS $HADOOP_CLIENT_OPTS "$main" "$@"
 """
 
 LOG4J = """log4j.rootLogger=INFO,console
@@ -78,7 +79,7 @@ def sites(home, jars):
     classpath, options = f"{home}/conf,{jars}/*", " ".join(java_options(home, jars))
     return {
         "core-site": {
-            "fs.defaultFS": f"hdfs://{MASTER}:8020",
+            "fs.defaultFS": DEFAULT_FS,
             # Outside the common folder, so each host has its own.
             "hadoop.tmp.dir": home.parent / "data",
             "hadoop.security.group.mapping": "org.apache.hadoop.security.NullGroupsMapping",
@@ -142,6 +143,15 @@ def sites(home, jars):
     }
 
 
+def write_site(folder, name, properties):
+    root = ElementTree.Element("configuration")
+    for key, value in properties.items():
+        entry = ElementTree.SubElement(root, "property")
+        ElementTree.SubElement(entry, "name").text = key
+        ElementTree.SubElement(entry, "value").text = str(value)
+    ElementTree.ElementTree(root).write(folder / f"{name}.xml")
+
+
 def install(home, jars):
     """Write an installation into `home`, and point this process's environment at it."""
     for folder in "bin", "conf", "share":
@@ -150,12 +160,7 @@ def install(home, jars):
     for pages in "hdfs", "datanode", "static":
         (home / "conf" / "webapps" / pages).mkdir(parents=True)
     for name, properties in sites(home, jars).items():
-        root = ElementTree.Element("configuration")
-        for key, value in properties.items():
-            entry = ElementTree.SubElement(root, "property")
-            ElementTree.SubElement(entry, "name").text = key
-            ElementTree.SubElement(entry, "value").text = str(value)
-        ElementTree.ElementTree(root).write(home / "conf" / f"{name}.xml")
+        write_site(home / "conf", name, properties)
     (home / "conf" / "log4j.properties").write_text(LOG4J)
     command = home / "bin" / "hadoop"
     command.write_text(HADOOP.format(options=shlex.join(java_options(home, jars))))

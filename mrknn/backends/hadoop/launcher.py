@@ -26,6 +26,12 @@ def load_job(name: str, version: str) -> Any:
 def main() -> None:
     """Run the task that the arguments name."""
     *arguments, name, version = sys.argv[1:]
+    # Without Kerberos a task runs as the node's user, who may not read the submitter's files.
+    submitter = os.environ.get("mapreduce_job_user_name")  # noqa: SIM112
+    if submitter:
+        os.environ.setdefault("HADOOP_USER_NAME", submitter)
+        # The task's own `hadoop` commands count against its memory.
+        os.environ["HADOOP_CLIENT_OPTS"] = os.environ.get("HADOOP_CLIENT_OPTS", "") + " -Xmx128m"
     # Whatever a metric or a library prints must stay out of the task's records.
     with os.fdopen(os.dup(1), "wb") as output:
         os.dup2(2, 1)

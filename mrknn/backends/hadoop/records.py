@@ -10,6 +10,8 @@ from mrknn.errors import BackendError
 
 # The key of a failure. It sorts after every number, so a combiner may emit it last.
 FAILURE = b"failure"
+# The property that names a folder where attempts that fail may say why.
+FAILURES_PROPERTY = "mrknn.failures.dir"
 
 
 def encode(value: object) -> bytes:
