@@ -1,5 +1,6 @@
 """Skip the tests that need a cluster where there is none, and start Spark or S3 for others."""
 
+import logging
 import os
 import shutil
 import signal
@@ -84,6 +85,7 @@ def kill_host():
 def s3_endpoint():
     """The address of a mock S3, which listens on loopback."""
     server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
     server.start()
     yield "http://{}:{}".format(*server.get_host_and_port())
     server.stop()

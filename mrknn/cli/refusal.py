@@ -12,8 +12,9 @@ from itertools import chain, pairwise
 
 from mrknn.cli.arguments import parse_arguments
 from mrknn.cli.settings import PredictSettings, Settings
+from mrknn.filesystems import is_remote
 from mrknn.tables.errors import ANY_COLUMN, TableError
-from mrknn.tables.read.files import URI, find_files
+from mrknn.tables.read.files import find_files
 from mrknn.tables.schema.layout import find_layout
 from mrknn.tables.schema.parsing import Chunk, open_all_chunks
 from mrknn.tables.schema.queries import Queries
@@ -72,7 +73,7 @@ def _find_errors(settings: Settings) -> list[TableError]:
 
     tests = [settings.test] if isinstance(settings, PredictSettings) else []
     # Each look at a remote file takes seconds.
-    if any(URI.match(pattern) for pattern in settings.train + tests):
+    if any(is_remote(pattern) for pattern in settings.train + tests):
         return errors
     with noting():
         files = find_files(settings.train)

@@ -9,7 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from mrknn.tables.read.files import URI, File
+from mrknn.filesystems import LOCAL_URI, find_file_system, is_remote, may_be_the_same
+from mrknn.filesystems.writing import uploaded
+from mrknn.tables.read.files import File
 
 # As many as Linux follows.
 MOST_LINKS = 40
@@ -21,11 +23,14 @@ def check_outputs(paths: Iterable[str | None], inputs: list[File]) -> None:
     for path in paths:
         if path is None or path == "-":
             continue
-        if URI.match(path):
-            raise ValueError(f"Cannot write {path}: results go to a file on this machine.")
+        path = path.removeprefix(LOCAL_URI)
         if os.path.realpath(path) in seen:
             raise ValueError(f"{path} is named for both the predictions and the plot.")
         seen.add(os.path.realpath(path))
+        if is_remote(path):
+            if any(file.is_remote and may_be_the_same(path, file.location) for file in inputs):
+                raise ValueError(f"{path} is one of the input files, so it will not be replaced.")
+            continue
         if os.path.isdir(path):
             raise ValueError(f"Cannot write {path}: it is a folder.")
         if not os.path.isdir(folder := os.path.dirname(path) or "."):
@@ -53,11 +58,16 @@ def is_standard_output(path: str) -> bool:
 
 
 @contextmanager
-def saved(path: str) -> Iterator[IO[bytes]]:
+def saved(path: str, conf_paths: list[str] | None = None) -> Iterator[IO[bytes]]:
     """Yield a stream that replaces `path` if the block ends well. "-" is standard output."""
     if path == "-":
         yield sys.stdout.buffer
         return
+    if is_remote(path):
+        with uploaded(find_file_system(path, conf_paths), path) as remote:
+            yield remote
+        return
+    path = path.removeprefix(LOCAL_URI)
     # Opened again by its name, a file that the shell is appending to would be emptied.
     if os.path.exists(path) and (descriptor := _descriptor_of(path)) is not None:
         sys.stdout.flush()

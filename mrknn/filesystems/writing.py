@@ -13,7 +13,7 @@ from mrknn.filesystems.base import FileSystem
 def uploaded(system: FileSystem, uri: str) -> Iterator[IO[bytes]]:
     """Yield a stream that replaces the file at `uri` if the block ends well."""
     folder, _, name = uri.rpartition("/")
-    if not name or any(listed.uri != uri for listed in system.list([uri])):
+    if not name or any(listed.name != name for listed in system.list([uri])):
         raise ValueError(f"Cannot write {uri}: it is a folder.")
     with tempfile.TemporaryDirectory(prefix="mrknn-") as drafts:
         with (draft := Path(drafts, name)).open("wb") as stream:

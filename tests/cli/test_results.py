@@ -110,7 +110,6 @@ def test_a_private_result_stays_private(mrknn):
     [
         (["-o", "out.xlsx"], ".json, .csv or .parquet"),
         (["-o", "nowhere/out.csv"], "no folder nowhere"),
-        (["-o", "hdfs:///out.csv"], "on this machine"),
         (["--plot", "k.doc"], ".png, .svg or .pdf"),
         (
             ["--plot", "k.png", "-o", "k.png", "--format", "csv"],

@@ -1,7 +1,7 @@
 """Read the columns that are needed from Parquet, Feather or ORC."""
 
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,7 +26,10 @@ Opened = tuple[pa.Schema, Callable[[list[str] | None], Iterable[pa.RecordBatch]]
 def read_columnar(file: File, format_: str, needs: Needs | None) -> Iterator[RawBatch]:
     """Yield a file's rows in batches. A file without rows gives one empty batch, for its names."""
     with open_seekable(file) as source:
-        schema, read = OPENERS[format_](source)
+        if file.row_groups is None:
+            schema, read = OPENERS[format_](source)
+        else:
+            schema, read = _open_parquet(source, file.row_groups)
         declared = declare(schema)
         names = declared.names
         # One column is read in any case, to count the rows.
@@ -80,13 +83,13 @@ def _plain(column: pa.Array) -> pa.Array:
     return pa.array([cell and cell.hex() for cell in column.to_pylist()], pa.string())
 
 
-def _open_parquet(source: Any) -> Opened:
+def _open_parquet(source: Any, row_groups: Sequence[int] | None = None) -> Opened:
     import pyarrow.parquet
 
     reader = pyarrow.parquet.ParquetFile(source, buffer_size=BUFFER_BYTES, pre_buffer=False)
 
     def read(names: list[str] | None) -> Iterable[pa.RecordBatch]:
-        if not reader.metadata.num_rows:
+        if not reader.metadata.num_rows or row_groups == ():
             return []
         # A cell may be a long list or a long text, so the first row group says what a row takes.
         group, wanted = reader.metadata.row_group(0), set(names or reader.schema_arrow.names)
@@ -98,7 +101,7 @@ def _open_parquet(source: Any) -> Opened:
         )
         n_rows = int(group.num_rows / n_batches) if group.num_rows else BATCH_CELLS // len(paths)
         return reader.iter_batches(
-            max(n_rows, 1), columns=names, use_threads=n_batches > THREADED_SHARE
+            max(n_rows, 1), row_groups, names, use_threads=n_batches > THREADED_SHARE
         )
 
     return reader.schema_arrow, read

@@ -1,4 +1,4 @@
-"""Find files: on this machine, or wherever the `hadoop` command can reach."""
+"""Find files: on this machine, or wherever a URI names."""
 
 import atexit
 import glob
@@ -8,19 +8,16 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 from urllib.parse import unquote
 
 from mrknn.errors import BackendError
-from mrknn.hadoop_client import Client
+from mrknn.filesystems import LOCAL_URI, FileSystem, find_file_system, is_remote
 from mrknn.tables.errors import TableError
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-URI = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
-LOCAL_URI = "file://"
 PARTITION = re.compile(r"([^=]+)=(.*)")
 PARTITION_GAP = "__HIVE_DEFAULT_PARTITION__"
 # In these tables' folders, a log says which files still count.
@@ -39,18 +36,27 @@ class File(NamedTuple):
     name : str
         What messages call it.
     location : str
-        An absolute path, or a URI for Hadoop.
+        An absolute path, or a URI.
     shared : bool
         Whether it was given as a URI, so that every machine of a cluster can read it.
+    size : int
+        Its bytes when it was found.
+    system : FileSystem or None
+        What holds it, if it is remote.
+    row_groups : tuple of int or None
+        Those to be read, if it is a Parquet file of which only a part is wanted.
     """
 
     name: str
     location: str
     shared: bool = False
+    size: int = 0
+    system: FileSystem | None = None
+    row_groups: tuple[int, ...] | None = None
 
     @property
     def is_remote(self) -> bool:
-        return URI.match(self.location) is not None
+        return self.system is not None
 
     @property
     def is_parquet(self) -> bool:
@@ -63,15 +69,17 @@ class File(NamedTuple):
         return {unquote(m[1]): unquote(m[2].replace(PARTITION_GAP, "")) for m in matches if m}
 
 
-def find_files(patterns: Sequence[str]) -> list[File]:
-    """Expand paths, folders and globs: in the order given, and by name within each."""
+def find_files(patterns: Sequence[str], conf_paths: Sequence[str] | None = None) -> list[File]:
+    """Expand paths, folders and globs: in the order given, and by name within each.
+
+    `conf_paths` stand in for mrjob.conf, which may name the `hadoop` command.
+    """
     files: dict[str, File] = {}
     for pattern in patterns:
-        is_remote = URI.match(pattern) and not pattern.startswith(LOCAL_URI)
-        sizes = _list_remote(pattern) if is_remote else _list_local(pattern)
+        sizes = _list_remote(pattern, conf_paths) if is_remote(pattern) else _list_local(pattern)
         # Hadoop and Spark leave markers and empty parts beside their output.
         found = [
-            file
+            file._replace(size=size)
             for file, size in sorted(sizes.items())
             if file.name == pattern or (size and not _is_hidden(file.name, pattern))
         ]
@@ -163,36 +171,17 @@ def _saved(pipe: IO[bytes] | tuple[str, int]) -> str:
     return path
 
 
-def _list_remote(pattern: str) -> dict[File, int]:
-    sizes, patterns = {}, [pattern]
-    while patterns:
-        with _hadoop("-ls", *patterns) as output:
-            entries = [line.split(None, 7) for line in os.fsdecode(output.read()).splitlines()]
-        patterns = []
-        for mode, _, _, _, size, _, _, uri in (entry for entry in entries if len(entry) == 8):
-            if mode.startswith("-"):
-                sizes[File(uri, uri, shared=True)] = int(size)
-            elif mode.startswith("d") and _is_partition(uri):
-                patterns.append(_escaped(uri))
-    return sizes
-
-
-def _escaped(uri: str) -> str:
-    return re.sub(r"[][*?{}\\]", r"\\\g<0>", uri)
-
-
-def open_remote(file: File) -> AbstractContextManager[IO[bytes]]:
-    return _hadoop("-cat", _escaped(file.location))
-
-
-@contextmanager
-def _hadoop(action: str, *uris: str) -> Iterator[IO[bytes]]:
-    """Yield the output of `hadoop fs`."""
-    from mrjob.fs.hadoop import HadoopFilesystem
-
+def _list_remote(pattern: str, conf_paths: Sequence[str] | None) -> dict[File, int]:
+    system, sizes = find_file_system(pattern, conf_paths), {}
     try:
-        client = Client(tuple(HadoopFilesystem().get_hadoop_bin()))
-        with client.output("fs", action, *uris) as output:
-            yield output
+        found = system.list([pattern], are_globs=True)
+        while found:
+            for uri, size in found:
+                if size is not None:
+                    sizes[File(uri, uri, shared=True, system=system)] = size
+            found = system.list([uri for uri, size in found if size is None and _is_partition(uri)])
+    except OSError as error:
+        raise TableError(f"{pattern} cannot be listed: {error}") from None
     except BackendError as error:
-        raise TableError(f"Reading {uris[0]} needs the hadoop command. {error}") from None
+        raise TableError(f"Reading {pattern} needs the hadoop command. {error}") from None
+    return sizes

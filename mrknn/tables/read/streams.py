@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from mrknn.tables.errors import TableError, counted, listed, quoted
-from mrknn.tables.read.files import File, open_remote
+from mrknn.tables.read.files import File
 from mrknn.tables.read.raw import MOST_ROW_BYTES
 
 # Each one's suffix and signature.
@@ -35,8 +35,9 @@ def open_bytes(file: File) -> Iterator[pa.NativeFile]:
     """Yield a stream of a file's decompressed bytes."""
     with ExitStack() as stack:
         stream: Any
-        if file.is_remote:
-            stream, suffix = stack.enter_context(open_remote(file)), PurePath(file.name).suffix
+        if file.system:
+            stream = stack.enter_context(file.system.open(file.location))
+            suffix = PurePath(file.name).suffix
             found = (name for name, (end, _) in COMPRESSIONS.items() if end == suffix.lower())
         else:
             stream = pa.OSFile(os.fsencode(file.location))
@@ -82,7 +83,7 @@ def _copy(stream: Any) -> Iterator[IO[bytes]]:
 def open_seekable(file: File) -> Iterator[Any]:
     """Yield a file's bytes for a reader that starts at their end, which a pipe cannot do."""
     with open_bytes(file) as stream:
-        if isinstance(stream, pa.OSFile):
+        if not isinstance(stream, pa.PythonFile) and stream.seekable():
             yield stream
         else:
             with _copy(stream) as copy:
