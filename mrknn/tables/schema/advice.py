@@ -59,11 +59,12 @@ def not_a_number(
     else:
         fix = "Correct the cell, or empty it."
     name = heading.argument(column)
+    option = "--categorical" if len(first_values(values)) <= FEW_VALUES else "--drop"
     return TableError(
         f"{cause} {fix} If the column holds categories, use --categorical {name}. To leave it out, "
         f"use --drop {name}.",
-        "--categorical" if len(first_values(values)) <= FEW_VALUES else "--drop",
-        heading.word(column),
+        # Where the first training file has numbers, it is more likely the cell that is wrong.
+        *([option, heading.word(column)] if cells.file == heading.file else []),
     )
 
 
