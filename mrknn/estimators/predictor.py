@@ -95,6 +95,10 @@ class NeighborsPredictor(NeighborsEstimator):
             names = [column.name for column in encoder.columns]
             self._name_features(len(names), None if names[0] is None else names)
         super()._adopt(model)
+        if encoder is not None and encoder.is_raw:
+            # These belong to the encoder, which gives them again when a pickle is loaded.
+            self.effective_metric_params_.pop("scales", None)
+            self.effective_metric_params_.pop("categorical", None)
 
     def _as_queries(self, X: Any) -> Rows:
         encoder = self._model.encoder

@@ -10,6 +10,7 @@ scaled, and then the categories. It has two forms:
 """
 
 import math
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -95,10 +96,6 @@ def power_of(metric: Metric) -> float:
     return POWERS.get(metric.name, 2) if isinstance(metric.name, str) else 2
 
 
-def _takes_scales(metric: Metric) -> bool:
-    return getattr(metric, "takes_scales", False)
-
-
 @dataclass(frozen=True)
 class Encoder:
     """Makes rows from tables like the training rows'. It holds all that this needs.
@@ -133,7 +130,7 @@ class Encoder:
     @classmethod
     def of(cls, summary: Summary, metric: Metric) -> "Encoder":
         """Return the encoder of these training rows, for a search under this metric."""
-        columns, scale, is_raw = summary.columns, summary.scale, _takes_scales(metric)
+        columns, scale, is_raw = summary.columns, summary.scale, metric.takes_scales
         places = [place for place, column in enumerate(columns) if column.kind == Kind.CATEGORY]
         for place, values in zip(places, summary.categories, strict=True):
             if len(values) > MOST_SPREAD_CATEGORIES and not is_raw:
@@ -152,7 +149,7 @@ class Encoder:
         """Return the encoder that leaves rows of numbers as they are, until it has weights."""
         zeros = np.zeros(rows.shape[1])
         columns = tuple(map(Column, [None] * len(zeros) if names is None else names))
-        is_raw = _takes_scales(metric) and isinstance(rows, np.ndarray)
+        is_raw = metric.takes_scales and isinstance(rows, np.ndarray)
         return cls(columns, None, zeros, zeros, zeros + 1, [], is_raw, power_of(metric))
 
     def state(self) -> dict[str, Any]:
@@ -178,11 +175,7 @@ class Encoder:
     @property
     def n_features(self) -> int:
         n_codes = len(self.categories) if self.is_raw else sum(map(len, self.categories))
-        return self.n_numbers + n_codes + self._has_spare
-
-    @property
-    def _has_spare(self) -> bool:
-        return bool(self.categories) and not self.is_raw
+        return self.n_numbers + n_codes
 
     def owners(self) -> NDArray[np.intp]:
         """Return the column that each feature of a raw row comes from."""
@@ -197,15 +190,16 @@ class Encoder:
     def scales(self) -> NDArray[np.float64]:
         """Return the factor on each difference between raw rows."""
         scales = self._row_weights()
-        scales[: len(self.spans)] /= self.spans
-        return scales
+        with np.errstate(over="ignore"):
+            scales[: len(self.spans)] /= self.spans
+        return np.minimum(scales, sys.float_info.max)
 
     def scaled(self, metric: Metric) -> Metric:
         """Return the metric to search the rows with, given the one that was asked for."""
         scales = self.scales()
         if not self.is_raw or ((scales == 1).all() and not self.categories):
             return metric
-        return metric.scaled(scales, np.arange(len(scales)) >= self.n_numbers)  # type: ignore
+        return metric.scaled(scales, np.arange(len(scales)) >= self.n_numbers)
 
     def transform(self, table: Any) -> Rows:
         """Return the rows of a Python table. Without a `scale`, it must be checked rows."""
@@ -263,8 +257,6 @@ class Encoder:
                 seen = np.flatnonzero(codes >= 0)
                 rows[seen, first + codes[seen]] = weight * 0.5 ** (1 / self.power)
                 first += len(categories)
-                marks = np.where(codes < 0, weight * 0.5 ** (1 / self.power), 0)
-                rows[:, -1] = np.linalg.norm([rows[:, -1], marks], self.power, axis=0)
 
 
 def number_values(values: Iterable[str]) -> dict[str, int]:
