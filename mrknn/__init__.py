@@ -7,6 +7,7 @@ from mrknn.lazy import lazy_names
 if TYPE_CHECKING:
     from mrknn.estimators.classifier import MRKNNClassifier
     from mrknn.estimators.regressor import MRKNNRegressor
+    from mrknn.estimators.stored import load
     from mrknn.estimators.transformer import MRKNNTransformer
     from mrknn.estimators.tuning.bootstrap import Bootstrap
     from mrknn.estimators.tuning.classifier_cv import MRKNNClassifierCV
@@ -23,6 +24,7 @@ __all__ = [
     "MRKNNRegressor",
     "MRKNNRegressorCV",
     "MRKNNTransformer",
+    "load",
     "warm",
 ]
 
@@ -34,6 +36,7 @@ _HOMES = {
     "MRKNNRegressor": "estimators.regressor",
     "MRKNNRegressorCV": "estimators.tuning.regressor_cv",
     "MRKNNTransformer": "estimators.transformer",
+    "load": "estimators.stored",
     "warm": "estimators.warming",
 }
 __getattr__ = lazy_names(__name__, _HOMES)

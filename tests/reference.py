@@ -49,3 +49,13 @@ def shares(neighbor_distances, neighbor_labels, classes, weights="uniform"):
             result[query, list(classes).index(label)] += vote
         result[query] /= np.cumsum(votes)[-1]
     return result
+
+
+def shared_weights(measured, k, weigh=np.ones_like):
+    """Return each row's weight when rows at one distance share their places, NaN last."""
+    ranked = np.sort(measured)[:k]
+    weights = np.zeros(len(measured))
+    for distance, weight in zip(ranked, weigh(ranked), strict=True):
+        tied = np.isnan(measured) if np.isnan(distance) else measured == distance
+        weights[tied] += weight / tied.sum()
+    return weights

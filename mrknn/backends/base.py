@@ -1,7 +1,7 @@
 """The backend interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -31,6 +31,17 @@ class Backend(ABC):
     @abstractmethod
     def run(self, job: "Job") -> "Neighbors":
         """Return the merge of the job's map over every partition. The engine checks it."""
+
+    def count_replicas(self, job: "Job") -> int:
+        """Return how many tasks should each take the whole source and a part of the queries.
+
+        With none, `run` is given the job.
+        """
+        return 0
+
+    def replicate(self, job: "Job", tasks: Sequence[Callable[[Any, int], Any]]) -> list[Any]:
+        """Return `task(job.source, n_threads)` for each task, in order."""
+        raise NotImplementedError
 
     def apply(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         """Return `function(item)` for each item, in order. A cluster runs one task for each.

@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -16,15 +16,15 @@ from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_back
 from numpy.typing import NDArray
 
 from mrknn.backends.sharing import SharedPickle
-from mrknn.backends.staging import StagingBackend, private_folder
+from mrknn.backends.staging import ClusterBackend, private_folder
 from mrknn.backends.threads import ThreadingBackend
 from mrknn.errors import BackendError
 from mrknn.jit.workers import count_workers
 from mrknn.mapreduce import Job, Neighbors
-from mrknn.mapreduce.job import map_partition
-from mrknn.mapreduce.plan import Plan, cut_pieces, merge_by_block
-from mrknn.search import Rows, Workers
-from mrknn.sources import ArraySource, IndexedBlock, Source
+from mrknn.mapreduce.plan import Plan, cut_pieces, map_pieces, merge_by_block
+from mrknn.mapreduce.request import Request
+from mrknn.search import Workers
+from mrknn.sources import IndexedBlock, Source
 
 # Enough that uneven tasks even out. Each costs a few milliseconds.
 TASKS_PER_WORKER = 4
@@ -38,20 +38,33 @@ SMALL_CALLS = 10**4
 PIECE_BYTES = 64 * 2**20
 FIRST_PROCESS = os.getpid()
 
-# How a worker gets its rows: from a memory-mapped source, from a portable one, or as a pickled
-# piece. The pickle is an array because Dask and Ray send one only once, however many tasks use it.
+# How a worker gets its rows: from a memory-mapped source, from a portable one, or in a pickle.
+# The pickle is an array because Dask and Ray send one only once, however many tasks use it.
 TaskInput = SharedPickle | Source | NDArray[np.uint8]
 
 
-def _search(task_input: TaskInput, piece: int, block: int, queries: Rows, k: int) -> Any:
+def _search(task_input: TaskInput, piece: int, partition: int, block: int, request: Request) -> Any:
     with Workers() as workers:
         if isinstance(task_input, np.ndarray):
             rows, method = pickle.loads(task_input.data)
             indexes: Iterable[IndexedBlock] = [rows.indexed(method, workers)]
         else:
-            source = task_input.load() if isinstance(task_input, SharedPickle) else task_input
-            indexes = source.indexes(piece, workers)
-        return block, map_partition(piece, indexes, [queries], k, workers)[0]
+            indexes = _open(task_input).indexes(partition, workers)
+        return block, map_pieces([piece], partition, indexes, [request], workers)[0]
+
+
+def _open(task_input: TaskInput) -> Source:
+    if isinstance(task_input, np.ndarray):
+        return pickle.loads(task_input.data)
+    return task_input.load() if isinstance(task_input, SharedPickle) else task_input
+
+
+def _answer(task: Callable[[Source, int], Any], task_input: TaskInput) -> Any:
+    return task(_open(task_input), 1)
+
+
+def _pickled(value: object) -> NDArray[np.uint8]:
+    return np.frombuffer(cloudpickle.dumps(value), np.uint8)
 
 
 def _share(source: Source, steps: ExitStack) -> SharedPickle:
@@ -59,13 +72,14 @@ def _share(source: Source, steps: ExitStack) -> SharedPickle:
     return SharedPickle.dump(source, folder / "source")
 
 
-def _remote_task_inputs(source: Source) -> Iterator[TaskInput]:
-    for partition in range(source.n_partitions):
+def _remote_inputs(job: Job) -> Iterator[tuple[int, TaskInput]]:
+    source = job.source
+    for partition in job.partitions:
         if source.portable:
-            yield source
+            yield partition, source
             continue
         for piece in cut_pieces(source, partition, PIECE_BYTES):
-            yield np.frombuffer(cloudpickle.dumps((piece, source.method)), np.uint8)
+            yield partition, _pickled((piece, source.method))
 
 
 def _is_small(job: Job) -> bool:
@@ -108,26 +122,27 @@ def _run_tasks(tasks: Iterable[Any], n_workers: int) -> Iterator[Any]:
         raise BackendError(f"A worker process died, so there is no answer. {error}") from error
 
 
-def _spread(job: Job, task_inputs: Iterable[TaskInput], n_tasks: int, n_workers: int) -> Neighbors:
-    """Search each input for each block of queries, in `n_tasks` tasks or more."""
-    source = job.source
-    plan = Plan.in_blocks(job, ceil(n_tasks / source.n_partitions))
+def _spread(job: Job, inputs: Iterable[tuple[int, TaskInput]], n_workers: int) -> Neighbors:
+    """Search each partition's inputs for each block of queries that visits it."""
+    visits = [job.request.count_visitors(partition) for partition in job.partitions]
+    # The busiest partition is shared between as many tasks as its part of the work deserves.
+    plan = Plan.in_blocks(job, ceil(n_workers * max(visits) / sum(visits)))
     tasks = (
-        delayed(_search)(task_input, piece, block, queries, job.k)
-        for piece, task_input in enumerate(task_inputs)
-        for block, queries in enumerate(plan.query_blocks)
+        delayed(_search)(task_input, piece, partition, block, request)
+        for piece, (partition, task_input) in enumerate(inputs)
+        for block, request in enumerate(plan.requests)
     )
+    n_pairs = job.n_pairs
 
     def reported(pair: tuple[int, Neighbors]) -> tuple[int, Neighbors]:
-        job.progress(pair[1].n_rows / source.n_rows / len(plan.query_blocks))
+        job.progress(pair[1].n_pairs / n_pairs)
         return pair
 
-    return plan.assemble(
-        merge_by_block(map(reported, _run_tasks(tasks, n_workers))).items(), source
-    )
+    merged = merge_by_block(map(reported, _run_tasks(tasks, n_workers)))
+    return plan.assemble(merged.items(), job)
 
 
-class JoblibBackend(StagingBackend):
+class JoblibBackend(ClusterBackend):
     """Search in worker processes, which share one memory-mapped copy of the indexes.
 
     Under `joblib.parallel_config`, the work goes to that backend's workers, such as Dask's or
@@ -150,17 +165,39 @@ class JoblibBackend(StagingBackend):
         pool, _ = get_active_backend()
         return _is_local(pool) or _has_only_threads(pool)
 
+    def _count_workers(self, job: Job) -> int:
+        return 1 if self.inline and _is_small(job) else _count_processes(job.n_jobs)
+
+    def count_replicas(self, job: Job) -> int:
+        if not job.source.is_indexed or (n_workers := self._count_workers(job)) == 1:
+            return 0
+        if _is_local(get_active_backend()[0]):
+            return n_workers * TASKS_PER_WORKER
+        return n_workers * self._fits_a_node(job.source)
+
+    def replicate(self, job: Job, tasks: Sequence[Callable[[Any, int], Any]]) -> list[Any]:
+        with ExitStack() as steps:
+            whole: TaskInput
+            if _is_local(get_active_backend()[0]):
+                whole = steps.enter_context(self._staging(job.source, partial(_share, job.source)))
+            else:
+                whole = _pickled(job.source.detached())
+            calls, answers = (delayed(_answer)(task, whole) for task in tasks), []
+            for answer in _run_tasks(calls, self._count_workers(job)):
+                answers.append(answer)
+                job.progress(1 / len(tasks))
+            return answers
+
+    def count_partitions(self, n_rows: int, n_features: int) -> int:
+        return 1 if self.sees_local_files else super().count_partitions(n_rows, n_features)
+
     def run(self, job: Job) -> Neighbors:
-        source = job.source
-        n_workers = 1 if self.inline and _is_small(job) else _count_processes(job.n_jobs)
-        if n_workers == 1:
+        if (n_workers := self._count_workers(job)) == 1:
             return ThreadingBackend().run(job)
         if not _is_local(get_active_backend()[0]):
-            return _spread(job, _remote_task_inputs(source), n_workers, n_workers)
-        # Any other source is loaded and indexed anew by each task, so it gets as few as will do.
-        n_tasks = n_workers * (TASKS_PER_WORKER if isinstance(source, ArraySource) else 1)
-        with self._staging(source, partial(_share, source)) as shared:
-            return _spread(job, [shared] * source.n_partitions, n_tasks, n_workers)
+            return _spread(job, _remote_inputs(job), n_workers)
+        with self._staging(job.source, partial(_share, job.source)) as shared:
+            return _spread(job, [(partition, shared) for partition in job.partitions], n_workers)
 
     def apply(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         tasks = [delayed(function)(item) for item in items]

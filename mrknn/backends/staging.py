@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mrknn.sources import Source
 
 Value = TypeVar("Value")
+MOST_PARTITIONS = 4096
 
 
 def private_folder(parent: str | None, steps: ExitStack) -> Path:
@@ -86,3 +87,23 @@ class StagingBackend(Backend):
         options = given.pop("options", {})
         shown = (f"{name}={value!r}" for name, value in (given | options).items())
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class ClusterBackend(StagingBackend):
+    """A backend whose tasks may run on other machines."""
+
+    #: Rows up to this size are sent whole to every node, unless they are in several partitions.
+    node_bytes = 128 * 2**20
+    #: Larger ones are cut into partitions of about this size.
+    partition_bytes = 64 * 2**20
+
+    def count_partitions(self, n_rows: int, n_features: int) -> int:
+        n_bytes = 8 * n_rows * n_features
+        return (
+            1
+            if n_bytes <= self.node_bytes
+            else min(-(-n_bytes // self.partition_bytes), MOST_PARTITIONS)
+        )
+
+    def _fits_a_node(self, source: "Source") -> bool:
+        return source.is_indexed and source.n_partitions == 1 and source.n_bytes <= self.node_bytes

@@ -1,9 +1,7 @@
 """The default backend: threads of this process."""
 
-from functools import reduce
-
 from mrknn.backends.base import Backend
-from mrknn.mapreduce import Job, Neighbors, merge
+from mrknn.mapreduce import Job, Neighbors
 from mrknn.search import Workers
 
 
@@ -13,6 +11,6 @@ class ThreadingBackend(Backend):
     __module__ = "mrknn.backends"
 
     def run(self, job: Job) -> Neighbors:
-        n_partitions = job.source.n_partitions
-        with Workers(job.n_jobs, lambda share: job.progress(share / n_partitions)) as workers:
-            return reduce(merge, (job.map(part, workers=workers) for part in range(n_partitions)))
+        n_parts = max(len(partitions := list(job.partitions)), 1)
+        with Workers(job.n_jobs, lambda share: job.progress(share / n_parts)) as workers:
+            return job.request.map(partitions, lambda at: job.source.indexes(at, workers), workers)

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from mrknn.backends import Backend
-from mrknn.backends.engine import Batch
 from mrknn.cli.results import WRITERS, Contents, choose_output
 from mrknn.cli.saving import check_outputs, is_standard_output, saved
 from mrknn.cli.scores import Scores, check_plot, plot_scores, print_scores
@@ -28,6 +27,7 @@ from mrknn.cli.training import (
     read_in_tasks,
 )
 from mrknn.jit.workers import even_slices
+from mrknn.prediction.batches import Answerer
 from mrknn.prediction.model import Model, Runtime
 from mrknn.prediction.targets import Question
 from mrknn.prediction.votes import Votes
@@ -39,7 +39,7 @@ from mrknn.tables.schema.layout import find_layout
 from mrknn.tables.schema.parsing import number_labels
 from mrknn.tables.schema.queries import Queries
 
-# Votes are counted and written about this many cells at a time.
+# Votes are written about this many cells at a time.
 WRITTEN_CELLS = 2**19
 
 
@@ -123,14 +123,13 @@ class _Tally:
         question = Question(ks[-1], ks[0], asked.weights, asked.proba)
         row_cells = len(ks) * (1 + len(self.classes) * asked.proba)
         written = [ks.index(asked.k)] if asked.k else slice(None)
-        for span, lists in self._model.search(self, question, runtime):
-            n_queries = len(lists.ids)
-            n_parts = min(-(-n_queries * row_cells // WRITTEN_CELLS), n_queries)
-            for part in even_slices(n_queries, n_parts):
-                run = slice(span.start + part.start, span.start + part.stop)
-                batch = Batch(run, lists.of(part))
-                winners, shares = self._model.targets.answer(batch, question, False, asked.jobs)
-                if self._queries.n_labelled:
-                    truth = number_labels(self._queries.chunks(run), self.classes)
-                    self.n_right += (winners == truth[:, None]).sum(axis=0)
-                yield self._queries.keys(run), Votes(winners[:, written], shares[:, written])
+        answerer = Answerer(self._model.targets.rule, [question])
+        for span, (winners, shares) in self._model.batches(self, question, answerer, runtime):
+            assert isinstance(span, slice)
+            if self._queries.n_labelled:
+                truth = number_labels(self._queries.chunks(span), self.classes)
+                self.n_right += (winners == truth[:, None]).sum(axis=0)
+            n_parts = min(-(-len(winners) * row_cells // WRITTEN_CELLS), len(winners))
+            for part in even_slices(len(winners), n_parts):
+                keys = self._queries.keys(slice(span.start + part.start, span.start + part.stop))
+                yield keys, Votes(winners[part][:, written], shares[part][:, written])

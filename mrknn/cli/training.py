@@ -11,6 +11,7 @@ from mrknn.backends import Backend
 from mrknn.cli.arguments import DEFAULT_MAX_K
 from mrknn.cli.settings import Settings
 from mrknn.prediction.model import Model, Runtime
+from mrknn.prediction.storing import fit_on_disk
 from mrknn.prediction.targets import Labels
 from mrknn.progress import progress_bar
 from mrknn.search import Method
@@ -24,7 +25,7 @@ from mrknn.tables.schema.survey import Survey, survey_file
 
 # `--memory` must hold this many copies of the rows: parsed, encoded, indexed, and room to work.
 HELD_COPIES = 5
-# When files are streamed, a block of rows and a batch of queries each get this part of it.
+# When files are streamed, a block of rows gets this part of it.
 STREAMED_PARTS = 12
 
 
@@ -86,7 +87,7 @@ def fit_encoder(training: Training, settings: Settings) -> Encoder:
 
 
 def fit_model(training: Training, encoder: Encoder, settings: Settings, runtime: Runtime) -> Model:
-    """Index the rows that were kept, using them up, or else leave them in their files."""
+    """Index the rows that were kept, using them up, or else those in the files, on disk."""
     files, survey, chunks = training
     classes = number_values(survey.labels.counts)
     names = [np.array(list(classes), object)]
@@ -96,13 +97,14 @@ def fit_model(training: Training, encoder: Encoder, settings: Settings, runtime:
         chunks.clear()
         labels = Labels(names, [codes], [settings.class_weight])
         return replace(Model.fit(rows, labels, method, runtime), encoder=encoder)
-    part, backend = settings.memory // STREAMED_PARTS, runtime.backend
-    # Each batch of queries reads the files again.
-    backend.batch_bytes = max(backend.batch_bytes, part)
-    source = TableSource(files, survey, encoder, method, part, can_reach(backend, files))
+    part, portable = settings.memory // STREAMED_PARTS, can_reach(runtime.backend, files)
+    source = TableSource(files, survey, encoder, method, part, portable)
     counts = np.array([survey.labels.counts[label] for label in classes])
-    class_weights = survey.n_rows / (len(classes) * counts) if settings.class_weight else None
-    return Model(source, Labels(names, [None], [class_weights]), encoder)
+    labels = Labels(names, [], [settings.class_weight], counts=[counts])
+    if settings.runs_tasks and portable:
+        return Model(source, labels, encoder)
+    blocks = (block for file in range(len(files)) for block in source.blocks(file))
+    return fit_on_disk(blocks, labels, encoder, method, settings.memory, runtime)
 
 
 def choose_max_k(settings: Settings, asked: int | None, n_rows: int) -> int:

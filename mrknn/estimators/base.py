@@ -1,5 +1,6 @@
 """What every estimator shares: holding a `Model`, and giving it checked input."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,7 +18,6 @@ from mrknn.backends import Backend, resolve_backend
 from mrknn.estimators.inputs import check_whole_numbers
 from mrknn.estimators.parameters import check_k, check_option, check_parameters
 from mrknn.estimators.pickling import pack, unpack
-from mrknn.prediction.batches import join
 from mrknn.prediction.model import Model, Runtime
 from mrknn.prediction.targets import Question
 from mrknn.search import Method, Metric, Rows
@@ -124,7 +124,7 @@ class NeighborsEstimator(BaseEstimator):
         """Show a model's public attributes, and keep it. That makes the estimator fitted."""
         metric = model.source.method.metric
         self.effective_metric_, self.effective_metric_params_ = metric.name, dict(metric.params)
-        self.n_samples_fit_, self._model = model.source.n_rows, model
+        self.n_samples_fit_, self._model = model.n_rows, model
 
     @property
     def _runtime(self) -> Runtime:
@@ -139,6 +139,15 @@ class NeighborsEstimator(BaseEstimator):
             backend = resolve_backend(wanted)
             self._backend = wanted, backend
         return backend
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Store the fitted model in a folder, for `mrknn.load`, replacing any model that is there.
+
+        The folder holds the training data, so only its owner can read it. It holds no code.
+        """
+        from mrknn.estimators.stored import save
+
+        save(self._fitted(), path)
 
     def close(self) -> None:
         """Remove whatever the backend has staged or cached. The model can still predict."""
@@ -182,10 +191,8 @@ class NeighborsEstimator(BaseEstimator):
         """
         self = self._fitted()
         question = Question(check_k(self._k if n_neighbors is None else n_neighbors))
-        queries, first = self._queries(X), 0 if return_distance else 1
-        batches = self._model.search(queries, question, self._runtime)
-        found = join(self._model.count(queries), batches, lambda batch: list(batch.lists[first:]))
-        return tuple(found) if return_distance else found[0]
+        lists = self._model.neighbors(self._queries(X), question, self._runtime)
+        return tuple(lists) if return_distance else lists.ids
 
     def kneighbors_graph(
         self,

@@ -43,7 +43,7 @@ def pack(attributes: State, model: Model | None) -> State:
     """Return an estimator's state."""
     state: State = dict.fromkeys(["rows", "labels", "values", "encoder"])
     if model is not None:
-        rows, targets = model.source.rows(0, model.source.n_rows), model.targets
+        rows, targets = model.training().rows, model.whole_targets()
         state["rows"], state["encoder"] = rows, model.encoder and model.encoder.state()
         if issparse(rows):
             state["rows"] = rows.data, rows.indices, rows.indptr, rows.shape

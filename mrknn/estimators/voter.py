@@ -77,7 +77,7 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor):
         """Search once, and return accuracies of shape (n_ks, n_weightings)."""
         queries, truths = self._queries(X), self._truths(y)
         check_consistent_length(range(self._model.count(queries)), truths[0], sample_weight)
-        counter = AccuracyCounter(truths, sample_weight=sample_weight, are_left_out=X is None)
+        counter = AccuracyCounter(truths, sample_weight=sample_weight)
         return self._model.accuracies(queries, counter, question, weightings, self._runtime)[0]
 
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:

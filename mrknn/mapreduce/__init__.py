@@ -1,10 +1,10 @@
 """Map, combine and reduce, written once for every backend.
 
-Map (`map_partition`) searches one partition for a block of queries. Combine and reduce are the
+Map (`Request.map`) searches one partition for a block of queries. Combine and reduce are the
 same associative, commutative `merge`, so a backend may merge in any order and grouping. Each
 record says which partitions it covers: `merge` refuses to count one twice, and `Job.check`
 refuses a result that lacks one. A `Plan` cuts a job up and puts its answer together, so a backend
-only moves data and schedules work. Start at `job`.
+only moves data and schedules work. Start at `job`, then `rounds`.
 """
 
 from typing import TYPE_CHECKING

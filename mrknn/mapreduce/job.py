@@ -1,56 +1,26 @@
-"""One search of a source for a batch of queries, and its map step."""
+"""One pass over a source for a batch of queries: what a backend is given to run."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from mrknn.errors import CoverageError
-from mrknn.mapreduce.neighbors import Neighbors, check_coverage, merge
+from mrknn.mapreduce.neighbors import Neighbors, check_mapped
+from mrknn.mapreduce.request import Request
 from mrknn.search import Rows, Workers
-from mrknn.search.topk.lists import Lists
-from mrknn.sources import IndexedBlock, Source
-
-
-def map_partition(
-    partition: int,
-    blocks: Iterable[IndexedBlock],
-    query_blocks: Sequence[Rows],
-    k: int,
-    workers: Workers,
-) -> list[Neighbors]:
-    """Search the blocks of one partition, which may be none. Return a record per query block."""
-    found = [
-        Neighbors(Lists.allocate(queries.shape[0], 0), k, frozenset([partition]), 0)
-        for queries in query_blocks
-    ]
-    for index, ids in blocks:
-        for number, queries in enumerate(query_blocks):
-            distances, rows = index.search(queries, min(k, index.n_rows), workers)
-            if isinstance(ids, np.ndarray):
-                rows = ids[rows]
-            elif ids:
-                rows += ids
-            record = Neighbors(Lists(distances, rows), k, frozenset(), index.n_rows)
-            found[number] = merge(found[number], record)
-        # Let a streamed block go before the next one is loaded.
-        del index, ids
-    return found
+from mrknn.sources import Source
 
 
 def _unreported(share: float) -> None:
     """Take a progress report that nobody asked for."""
 
 
-@dataclass(frozen=True)
-class Job:
-    """What a backend is asked to do: find the `k` nearest rows of `source` to each query.
+class Job(NamedTuple):
+    """A request to be mapped over every partition of a source.
 
     Attributes
     ----------
     source : Source
-    queries : array or CSR matrix of shape (n_queries, n_features)
-    k : int
+    request : Request
     n_jobs : int or None
         The estimator's `n_jobs`.
     progress : callable
@@ -58,10 +28,29 @@ class Job:
     """
 
     source: Source
-    queries: Rows
-    k: int
+    request: Request
     n_jobs: int | None = None
     progress: Callable[[float], object] = _unreported
+
+    @property
+    def queries(self) -> Rows:
+        return self.request.queries
+
+    @property
+    def k(self) -> int:
+        return self.request.k
+
+    @property
+    def partitions(self) -> Iterable[int]:
+        """The partitions that some query searches. Mapping any other does nothing."""
+        visits = self.request.visits
+        return range(self.source.n_partitions) if visits is None else visits.keys()
+
+    @property
+    def n_pairs(self) -> int:
+        """The number of (query, row) pairs that the job must cover."""
+        sizes, count = self.source.sizes, self.request.count_visitors
+        return sum(sizes[partition] * count(partition) for partition in self.partitions)
 
     def map(
         self, partition: int, block: slice = slice(None), workers: Workers | None = None
@@ -70,12 +59,19 @@ class Job:
         if workers is None:
             with Workers() as alone:
                 return self.map(partition, block, alone)
-        blocks = self.source.indexes(partition, workers)
-        return map_partition(partition, blocks, [self.queries[block]], self.k, workers)[0]
+        request = self.request.of(block)
+        return request.map([partition], lambda _: self.source.indexes(partition, workers), workers)
 
     def check(self, result: Neighbors) -> Neighbors:
-        """Return a result, having proved that it counts each training row once for each query."""
-        check_coverage(result, self.source.n_partitions, self.source.n_rows)
-        if (n_answered := len(result.lists.ids)) != (n_queries := self.queries.shape[0]):
-            raise CoverageError(f"{n_answered} queries were answered, but there are {n_queries}.")
+        """Return a result, having proved that each query searched each of its partitions once."""
+        check_mapped(result, self.partitions)
+        if result.n_queries != (n_queries := self.queries.shape[0]):
+            raise CoverageError(
+                f"{result.n_queries} queries were answered, but there are {n_queries}."
+            )
+        if result.n_pairs != self.n_pairs:
+            raise CoverageError(
+                f"{result.n_pairs / n_queries:.15g} training rows were searched for each query, "
+                f"but there are {self.n_pairs / n_queries:.15g} to search."
+            )
         return result

@@ -1,24 +1,23 @@
 """The one voting path. Votes accumulate along each neighbour list, so every K costs one step."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.jit.arrays import frozen
-from mrknn.jit.compiling import inlined, kernel
-from mrknn.jit.simd import prefetch
-from mrknn.prediction.labels import Codes
-from mrknn.prediction.weights import Span, Weights, for_each_span
-from mrknn.search.topk.lists import Lists
+from mrknn.jit.compiling import inlined, kernel, subroutine
+from mrknn.mapreduce.hits import Hits, are_tied
+from mrknn.prediction.groups import Ballots, add_group, end_of_group, slot_of, terms_of
+from mrknn.prediction.question import Question
+from mrknn.prediction.weights import Span, for_each_span
+from mrknn.search.topk.totals import Terms, read_sum
 
 VOTE_NS = 4
-PREFETCH_QUERIES = 4
 # Totals this close may round to one probability.
 NEAR_TIE = 1 - 1e-15
 LAST_CODE = 2**31 - 1
+UNDECIDED = -1
 
 
 class Votes(NamedTuple):
@@ -36,32 +35,19 @@ class Votes(NamedTuple):
     shares: NDArray[np.float64]
 
 
-class _Ballots(NamedTuple):
-    """What `_tally` counts. Empty `weights` are all 1; empty `codes` are read from the ids.
+class _VoteScratch(NamedTuple):
+    """One query's count. `sums`, `masses` and `totals` are all zeros between queries."""
 
-    `class_weights` has two rows. The second is for a query's entry in `own_codes`, if it has one.
-    """
-
-    ids: NDArray[np.int64]
-    weights: NDArray[np.float64]
-    codes: Codes
-    class_weights: NDArray[np.float64]
-    own_codes: Codes
-
-
-@inlined
-def _first_largest_share(totals: NDArray[np.float64], weight_sum: float, voted: NDArray) -> int:
-    winner = voted[0]
-    for code in voted:
-        share, best = totals[code] / weight_sum, totals[winner] / weight_sum
-        if share > best or (share == best and code < winner):
-            winner = code
-    return winner
+    sums: NDArray[np.float64]  # each class's votes from the groups before this one
+    masses: NDArray[np.float64]  # the weight of its rows in this group
+    members: NDArray[np.int32]  # the classes of each group so far
+    totals: NDArray[np.int64]
+    output: int
 
 
 @inlined
 def _count_heads(
-    voted: NDArray[np.int32], first_k: int, counts: NDArray[np.int64], winners: NDArray[np.int32]
+    voted: NDArray[Any], first_k: int, counts: NDArray[np.int64], winners: NDArray[np.int32]
 ) -> None:
     """Find the winners when every vote weighs 1, with no branch that depends on the votes.
 
@@ -74,135 +60,245 @@ def _count_heads(
         counts[code] = count
         best = max(best, count << 32 | LAST_CODE - code)
         winners[np.uint32(max(rank + 1 - first_k, 0))] = LAST_CODE - (best & LAST_CODE)
+    for code in voted:
+        counts[np.uint32(code)] = 0
 
 
-@kernel
-def _tally(
-    ballots: _Ballots,
-    span: tuple[int, int, int],
-    votes: Votes,
-    scratch: tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.int32]],
-) -> bool:
-    """Fill the votes for K from `first_k` to `last_k`, from column `first_column` on.
+@inlined
+def _splits_a_group(ballots: Ballots, query: int, first_k: int, last_k: int) -> bool:
+    """Whether, for some K, the K-th neighbour ties with the next."""
+    if len(ballots.slots) == 0:
+        return False
+    distances, splits = ballots.distances[query], slot_of(ballots, query, last_k) >= 0
+    for k in range(first_k, min(last_k + 1, len(distances))):
+        splits |= are_tied(distances[k - 1], distances[k])
+    return splits
 
-    The scratch space is `totals` and `counts`, which start and end as zeros, and `voted`. Returns
-    False if some query's weights sum to zero.
+
+@subroutine
+def _weigh_group(
+    ballots: Ballots, query: int, start: int, end: int, scratch: _VoteScratch, first: int
+) -> tuple[int, int]:
+    """List a group's classes in order from `members[first]` on, and set their masses.
+
+    Return where that list ends, and the group's size.
     """
-    ids, weights, codes, class_weights, own_codes = ballots
-    first_k, last_k, first_column = span
-    totals, counts, voted = scratch
-    is_plain = len(weights) == 0 and votes.shares.shape[2] == 0
-    for factor in class_weights.flat:
-        is_plain &= factor == 1
-    for query in range(len(ids)):
-        ahead = min(query + PREFETCH_QUERIES, len(ids) - 1)
-        for rank in range(last_k):
-            prefetch(codes, ids[ahead, rank])
-            row = ids[query, rank]
-            voted[rank] = codes[np.uint64(row)] if len(codes) else row % len(totals)
-        if is_plain:
-            _count_heads(voted, first_k, counts, votes.winners[query, first_column:])
-            for code in voted:
-                counts[np.uint32(code)] = 0
-            continue
-        own = np.int64(own_codes[query]) if len(own_codes) else -1
-        leader, lead, runner_up, weight_sum, whole = 0, 0.0, 0.0, 0.0, True
-        for rank in range(last_k):
-            code = voted[rank]
-            weight = class_weights[int(code == own), code]
-            weight *= weights[query, rank] if len(weights) else 1.0
-            total = totals[code] + weight
-            totals[code] = total
-            weight_sum += weight
-            whole &= weight == 1
-            if weight < 0:
-                runner_up = np.inf
-            elif code != leader:
-                runner_up = max(runner_up, min(total, lead))
-            overtakes = (total > lead) | ((total == lead) & (code < leader))
-            leader = code if overtakes else leader
-            lead = max(lead, total)
+    masses, members, totals = scratch.masses, scratch.members, scratch.totals
+    row, slot = query * ballots.distances.shape[1], slot_of(ballots, query, end)
+    offset, last, size = scratch.output * ballots.layout[0], first, end - start
+    for rank in range(start, end):
+        code = np.uint32(ballots.codes[row + rank, scratch.output])
+        if slot < 0 and masses[code] == 0:
+            place = last
+            while place > first and members[place - 1] > code:
+                members[place], place = members[place - 1], place - 1
+            members[place], last = code, last + 1
+        masses[code] += 1
+    if slot >= 0:
+        size += ballots.totals[slot, 0]
+        for other in range(len(masses)):
+            masses[other] += read_sum(terms_of(ballots), ballots.totals[slot], offset + other)
+            members[np.uint64(last)] = other
+            last += masses[other] != 0
+    # Those masses only counted the rows in the list.
+    if ballots.amounts.shape[1]:
+        add_group(ballots, query, start, end, totals)
+        for member in members[first:last]:
+            masses[member] = read_sum(terms_of(ballots), totals, offset + member)
+        for column in range(len(totals)):
+            totals[column] = 0
+    return last, size
+
+
+@inlined
+def _score(scratch: _VoteScratch, code: int, size: int, places: float) -> float:
+    """Return a class's votes times the group's size, which is exact if votes are whole numbers."""
+    return scratch.sums[np.uint32(code)] * size + places * scratch.masses[np.uint32(code)]
+
+
+@inlined
+def _leader(
+    scratch: _VoteScratch, codes: NDArray[np.int32], leader: int, size: int, places: float
+) -> Any:
+    """Return the first class with the most votes among some and the leader, and the next votes."""
+    lead, runner_up = _score(scratch, leader, size, places), 0.0
+    for code in codes:
+        score = _score(scratch, code, size, places)
+        runner_up = runner_up if code == leader else max(runner_up, min(score, lead))
+        overtakes = (score > lead) | ((score == lead) & (code < leader))
+        leader, lead = np.int64(code) if overtakes else leader, max(score, lead)
+    return leader, runner_up / lead
+
+
+@subroutine
+def _first_largest_share(
+    scratch: _VoteScratch, last: int, size: int, places: float, whole: float
+) -> int:
+    winner: Any = 0
+    best = -np.inf
+    for code in scratch.members[:last]:
+        share = _score(scratch, code, size, places) / whole
+        if share > best or (share == best and code < winner):
+            winner, best = np.int64(code), share
+    return winner
+
+
+@inlined
+def _count_groups(
+    ballots: Ballots,
+    query: int,
+    span: Any,
+    factors: Any,
+    own: int,
+    scratch: _VoteScratch,
+    votes: Votes,
+) -> bool:
+    """Fill a query's votes, a group at a time. Return False if its weights sum to zero."""
+    (first_k, last_k, first_column), (sums, masses, members, _, output) = span, scratch
+    start = last = leader = 0
+    weight_sum, closeness, is_exact = 0.0, 0.0, True
+    while start < last_k:
+        end, first, mass = end_of_group(ballots, query, start), last, 0.0
+        if end - start == 1 and slot_of(ballots, query, end) < 0:
+            row, last, size = query * ballots.distances.shape[1] + start, last + 1, 1
+            code = members[first] = ballots.codes[row, output]
+            masses[code] = ballots.amounts[row, 0] if ballots.amounts.shape[1] else 1.0
+        else:
+            last, size = _weigh_group(ballots, query, start, end, scratch, first)
+        codes, places = members[first:last], 0.0
+        for code in codes:
+            masses[code] *= factors[int(code == own), code]
+            mass += masses[code]
+            is_exact &= masses[code] == np.floor(masses[code]) < 2**31
+        end = min(end, last_k)
+        # With whole votes, a class that leads at a group's first and last place leads between.
+        is_even = is_exact and len(ballots.weights) == 0
+        final = _leader(scratch, codes, leader, size, float(end - start))[0] if is_even else -1
+        winner = -1
+        for rank in range(start, end):
+            weight = ballots.weights[query, rank] if len(ballots.weights) else 1.0
+            places += weight
+            if not (is_even and (winner == final or rank + 1 == end or rank + 1 < first_k)):
+                winner, near = _leader(scratch, codes, leader, size, places)
+                closeness = np.inf if weight < 0 else max(closeness, near)
+            elif rank + 1 == end:
+                winner = final
             if rank + 1 < first_k:
                 continue
-            if weight_sum == 0:
+            whole, column = weight_sum * size + places * mass, first_column + rank + 1 - first_k
+            if whole == 0:
                 return False
-            column = first_column + rank + 1 - first_k
-            votes.winners[query, column] = leader
-            if not whole and runner_up >= lead * NEAR_TIE:
-                winner = _first_largest_share(totals, weight_sum, voted[: rank + 1])
-                votes.winners[query, column] = winner
-            for other in range(votes.shares.shape[2]):
-                votes.shares[query, column, other] = totals[other] / weight_sum
-        for rank in range(last_k):
-            totals[voted[rank]] = 0
+            if not is_even and closeness >= NEAR_TIE:
+                winner = _first_largest_share(scratch, last, size, places, whole)
+            votes.winners[query, column] = winner
+            for code in range(votes.shares.shape[2]):
+                votes.shares[query, column, code] = _score(scratch, code, size, places) / whole
+        for code in codes:
+            sums[code] += places * masses[code] / size
+            masses[code] = 0
+        weight_sum, start, leader = weight_sum + places * mass / size, end, winner
+    for code in members[:last]:
+        sums[code] = 0
     return True
 
 
-_NO_CODES = frozen(np.empty(0, np.uint8))
+@kernel
+def _vote_by_heads(
+    ballots: Ballots,
+    first_k: int,
+    last_k: int,
+    output: int,
+    winners: NDArray[np.int32],
+    counts: NDArray[np.int64],
+) -> bool:
+    """Answer the queries that split no group, when every vote weighs 1. Return whether all did."""
+    are_done = True
+    for query in range(len(winners)):
+        if _splits_a_group(ballots, query, first_k, last_k):
+            winners[query, 0], are_done = UNDECIDED, False
+        else:
+            row = query * ballots.distances.shape[1]
+            _count_heads(ballots.codes[row : row + last_k, output], first_k, counts, winners[query])
+    return are_done
 
 
-@dataclass(frozen=True)
-class VoteCounter:
-    """Who votes for what.
+@kernel
+def _vote_by_groups(
+    ballots: Ballots,
+    span: tuple[int, int, int],
+    factors: NDArray[np.float64],
+    own_codes: NDArray[np.int32],
+    votes: Votes,
+    scratch: _VoteScratch,
+) -> bool:
+    """Fill the `UNDECIDED` votes for K from `first_k` to `last_k`, from column `first_column` on.
 
-    Attributes
-    ----------
-    codes : ndarray of shape (n_rows,) or None
-        Each training row's class number. None if a row's class is its id modulo `n_classes`.
-    n_classes : int
-    class_weights : ndarray of shape (n_classes,), "balanced" or None
-        A factor on each class's votes. "balanced" needs `codes`.
+    `factors` has two rows of class weights. The second is for a query's entry in `own_codes`, if it
+    has one. Returns False if some query's weights sum to zero.
+    """
+    for query in range(len(votes.winners)):
+        own: Any = np.int64(own_codes[query]) if len(own_codes) else -1
+        is_wanted = votes.winners[query, span[2]] == UNDECIDED
+        if is_wanted and not _count_groups(ballots, query, span, factors, own, scratch, votes):
+            return False
+    return True
+
+
+_NO_CODES = np.empty(0, np.int32)
+
+
+class VoteCounter(NamedTuple):
+    """Counts the votes of each output.
+
+    Each output's `factors` have shape (2, 2, n_classes): those of `_vote_by_groups` for new
+    queries, and those for a training row that is left out. They `are_even` if all are 1.
     """
 
-    codes: Codes | None
-    n_classes: int
-    class_weights: NDArray[np.float64] | str | None = None
+    factors: list[NDArray[np.float64]]
+    are_even: list[bool]
 
-    @cached_property
-    def _codes(self) -> Codes:
-        return _NO_CODES if self.codes is None else frozen(self.codes)
+    def count_bytes(self, question: Question) -> int:
+        """Return the size of one query's answer."""
+        return question.n_ks * sum(4 + 8 * part.shape[2] * question.shares for part in self.factors)
 
-    @cached_property
-    def _factors(self) -> list[NDArray[np.float64]]:
-        """The `class_weights` of `_Ballots`: for new queries, and for a row that is left out."""
-        factors = np.empty((2, 2, self.n_classes))
-        if isinstance(self.class_weights, str):
-            sizes = np.bincount(self._codes, minlength=self.n_classes)
-            for n_left_out in 0, 1:
-                remaining = np.maximum([sizes, sizes - n_left_out], 1)
-                factors[n_left_out] = (sizes.sum() - n_left_out) / (self.n_classes * remaining)
-        else:
-            factors[:] = 1 if self.class_weights is None else self.class_weights
-        return list(factors)
+    def answer(self, hits: Hits, question: Question, own: Terms | None, n_jobs: Any) -> list[Any]:
+        """Return each output's `Votes` in turn. In leave-one-out, `own` are the queries' terms."""
+        outputs = range(len(self.factors))
+        return [
+            part for output in outputs for part in self.vote(hits, question, own, output, n_jobs)
+        ]
 
     def vote(
-        self,
-        lists: Lists,
-        weights: Weights,
-        first_k: int,
-        shares: bool,
-        n_jobs: int | None,
-        left_out: slice | NDArray[np.int64] | None,
+        self, hits: Hits, question: Question, own: Terms | None, output: int, n_jobs: int | None
     ) -> Votes:
-        """Return the votes for each K from `first_k` to the length of the neighbour lists.
+        """Return one output's votes."""
+        factors = self.factors[output][int(own is not None)]
+        shape, n_classes = (len(hits.lists.ids), question.n_ks), factors.shape[1]
+        votes = Votes(np.empty(shape, np.int32), np.empty((*shape, n_classes * question.shares)))
+        own_codes = _NO_CODES if own is None else own.codes[:, output].astype(np.int32)
 
-        In leave-one-out, `left_out` says which training rows the queries are.
-        """
-        distances, ids = lists
-        shape = len(ids), ids.shape[1] - first_k + 1
-        votes = Votes(np.empty(shape, np.int32), np.empty((*shape, self.n_classes * shares)))
-        ids, codes = frozen(ids), self._codes
-        own_codes = codes[:0] if left_out is None else frozen(codes[left_out])
-        factors = self._factors[left_out is not None]
+        is_plain = not (question.shares or hits.terms.amounts.shape[1]) and self.are_even[output]
 
         def count(span: Span, block: slice) -> bool:
-            totals, counts = np.zeros(self.n_classes), np.zeros(self.n_classes, np.int64)
-            return _tally(
-                _Ballots(ids[block], span.weigh(block), codes, factors, own_codes[block]),
-                (span.first_k, span.last_k, span.first_k - first_k),
-                Votes(votes.winners[block], votes.shares[block]),
-                (totals, counts, np.empty(span.last_k, np.int32)),
+            ballots, winners = Ballots.of(hits, block, span.weigh(block)), votes.winners[block]
+            totals, column = np.zeros(hits.terms.width, np.int64), span.first_k - question.first_k
+            if not is_plain or len(ballots.weights):
+                winners[:, column] = UNDECIDED
+            elif _vote_by_heads(ballots, span.first_k, span.last_k, output, winners, totals):
+                return True
+            sums, members = (
+                np.zeros((2, n_classes)),
+                np.empty(hits.lists.ids.shape[1] + n_classes + 1, np.int32),
+            )
+            return _vote_by_groups(
+                ballots,
+                (span.first_k, span.last_k, column),
+                frozen(factors),
+                own_codes[block],
+                Votes(winners, votes.shares[block]),
+                _VoteScratch(sums[0], sums[1], members, totals, output),
             )
 
-        for_each_span(count, weights, distances, first_k, VOTE_NS, n_jobs)
+        distances = hits.lists.distances[:, : question.k]
+        for_each_span(count, question.weights, distances, question.first_k, VOTE_NS, n_jobs)
         return votes

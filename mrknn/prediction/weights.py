@@ -15,6 +15,12 @@ Weights = str | Callable[[NDArray[np.float64]], Any] | None
 # Below this distance, a sum of inverses could overflow.
 NEAREST_INVERTIBLE = 1e-290
 _EQUAL = frozen(np.empty((0, 0)))
+# Kernels, as functions of a neighbour's distance over the K-th's. Each leaves the K-th some weight.
+KERNELS: dict[str, Callable[[NDArray[np.float64], int], NDArray[np.float64]]] = {
+    "tricube": lambda ratios, k: _cubed(1 - _cubed(ratios * (k / (k + 1)))),
+    "gaussian": lambda ratios, k: np.exp(-2 * ratios * ratios),
+}
+WEIGHT_NAMES = ("uniform", "distance", *KERNELS)
 
 
 class Span(NamedTuple):
@@ -30,10 +36,10 @@ class Span(NamedTuple):
 
 def check_weights(weights: Any) -> None:
     """Raise ValueError unless `weights` is a weighting."""
-    is_named = isinstance(weights, str) and weights in ("uniform", "distance")
+    is_named = isinstance(weights, str) and weights in WEIGHT_NAMES
     if not (is_named or weights is None or callable(weights)):
         raise ValueError(
-            "The 'weights' parameter must be 'uniform', 'distance', a callable or None. "
+            f"The 'weights' parameter must be one of {WEIGHT_NAMES}, a callable or None. "
             f"Got {weights!r} instead."
         )
 
@@ -45,8 +51,25 @@ def _inverse(distances: NDArray[np.float64]) -> NDArray[np.float64]:
         matched = np.abs(distances[:, 0]) < NEAREST_INVERTIBLE
         close = distances[matched]
         weights[matched] = np.where(close == close[:, :1], 1, close[:, :1] / close)
+    return _usable(weights, distances)
+
+
+def _usable(weights: NDArray[np.float64], distances: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Give no weight to a NaN distance, unless a query has no finite one: then all weigh alike."""
     weights[np.isnan(weights)] = 0
+    weights[~np.isfinite(distances[:, 0])] = 1
     return frozen(weights)
+
+
+def _cubed(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return values * values * values
+
+
+def _by_kernel(name: str, distances: NDArray[np.float64], block: slice) -> NDArray[np.float64]:
+    finite = np.where(np.isfinite(distances[block]), distances[block], np.nan)
+    farthest = np.fmax.reduce(finite, axis=1, keepdims=True)
+    ratios = finite / np.where(farthest > 0, farthest, 1)
+    return _usable(KERNELS[name](ratios, finite.shape[1]), finite)
 
 
 def _called(weights: Callable[..., Any], distances: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -71,6 +94,9 @@ def _spans(weights: Weights, distances: NDArray[np.float64], first_k: int) -> It
     if callable(weights):
         for k in range(first_k, last_k + 1):
             yield Span(k, k, _called(weights, distances[:, :k]).__getitem__)
+    elif weights in KERNELS:
+        for k in range(first_k, last_k + 1):
+            yield Span(k, k, partial(_by_kernel, str(weights), distances[:, :k]))
     elif weights == "distance":
         yield Span(first_k, last_k, lambda block: _inverse(distances[block]))
     else:

@@ -12,6 +12,10 @@ import pytest
 
 from mrknn import MRKNNClassifier
 from mrknn.backends.engine import Engine
+from mrknn.mapreduce import Job
+from mrknn.mapreduce.request import Request
+from mrknn.prediction.batches import Answerer
+from mrknn.sources import Block
 from tests import reference
 from tests.backends.tasks import endless_gap
 
@@ -34,10 +38,20 @@ def assert_exact(model, rows, queries, metric="euclidean"):
     assert_same_bits(model.kneighbors(queries), expected)
 
 
+def job_of(source, queries, k):
+    return Job(source, Request(queries, k))
+
+
+def batches(engine, queries, k):
+    """Return each batch's queries, and their distances and ids."""
+    asked = len(queries), Request(None, k), Answerer(lists=True).finish, 8 * queries.shape[1]
+    return list(engine.answer(Block(queries, 0).take, *asked))
+
+
 def search(source, backend, queries, k):
     """Return the distances and ids that the engine finds, in a single batch."""
-    [batch] = Engine(source, backend, n_jobs=2).search(queries.__getitem__, len(queries), k)
-    return batch.lists
+    [(_, lists)] = batches(Engine(source, backend, n_jobs=2), queries, k)
+    return lists
 
 
 def with_faulty_metric(backend, metric, **metric_params):

@@ -17,8 +17,9 @@ class ListSource(Source):
     def __init__(self, partitions, spacing=1, portable=False):
         self.method, self.portable = Method(), portable
         self.partitions, self.spacing = partitions, spacing
-        self.n_partitions = len(partitions)
-        self.n_rows, self.n_features = np.concatenate(sum(partitions, [])).shape  # noqa: RUF017
+        self.sizes = [sum(map(len, blocks)) for blocks in partitions]
+        self.n_features = next(filter(None, partitions))[0].shape[1]
+        self.row_bytes = 8 * self.n_features
         self.driver = os.getpid()
 
     def blocks(self, partition):

@@ -8,7 +8,7 @@ from mrknn.backends import BACKEND_NAMES, Backend, ThreadingBackend, resolve_bac
 from mrknn.backends.engine import Engine
 from mrknn.mapreduce import CoverageError
 from tests import reference
-from tests.backends.checks import assert_same_bits, tied_data
+from tests.backends.checks import assert_same_bits, batches, tied_data
 from tests.backends.tasks import ListSource
 
 ROWS, LABELS, QUERIES = tied_data()
@@ -19,9 +19,9 @@ def test_batches_change_nothing(batch_bytes, n_batches):
     backend = ThreadingBackend()
     backend.batch_bytes = batch_bytes
     engine = Engine(ListSource([[ROWS[:99]], [ROWS[99:]]]), backend)
-    runs, lists = zip(*engine.search(QUERIES.__getitem__, len(QUERIES), 5), strict=True)
-    assert len(runs) == n_batches
-    assert np.array_equal(np.concatenate([QUERIES[run] for run in runs]), QUERIES)
+    blocks, lists = zip(*batches(engine, QUERIES, 5), strict=True)
+    assert len(blocks) == n_batches
+    assert np.array_equal(np.concatenate([block.rows for block in blocks]), QUERIES)
     assert_same_bits(
         map(np.concatenate, zip(*lists, strict=True)), reference.neighbors(ROWS, QUERIES, 5)
     )

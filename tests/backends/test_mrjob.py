@@ -17,10 +17,12 @@ from mrknn.backends.hadoop import backend as backend_module
 from mrknn.backends.hadoop import jobs
 from mrknn.backends.hadoop.records import RecordProtocol, decode, line
 from mrknn.mapreduce import CoverageError, Job
+from mrknn.mapreduce.request import Request
 from tests.backends import tasks
 from tests.backends.checks import (
     assert_ctrl_c_ends_the_tasks,
     assert_exact,
+    job_of,
     tied_data,
     with_faulty_metric,
 )
@@ -67,12 +69,12 @@ def test_the_combiner_may_run_never_or_twice(runner, n_runs, monkeypatch):
 
 
 def test_the_combiner_merges_what_several_mappers_emitted():
-    job = Job(
+    job = job_of(
         tasks.ListSource([[np.array([[value]])] for value in (9.0, 8, 1)]), np.zeros((1, 1)), 1
     )
     once = combine(b"".join(line(b"0", job.map(partition)) for partition in range(3)))
     key, value = RecordProtocol().read(once)
-    assert (key, job.check(decode(value)).lists.ids.tolist()) == (b"0", [[2]])
+    assert (key, job.check(decode(value)).hits.lists.ids.tolist()) == (b"0", [[2]])
     assert combine(once) == once
 
 
@@ -81,7 +83,7 @@ def test_the_combiner_merges_what_several_mappers_emitted():
     [
         (lambda text: b"", CoverageError, "partition 1 was never searched"),
         (lambda text: text[: len(text) // 2], BackendError, "cut short"),
-        (lambda text: text * 2, CoverageError, "800 training rows were searched|searched twice"),
+        (lambda text: text * 2, CoverageError, "training rows were searched|searched twice"),
     ],
 )
 def test_a_damaged_block_is_an_error_and_is_then_staged_again(temp_folder, damage, error, message):
@@ -106,7 +108,7 @@ def test_tasks_do_not_import_scikit_learn_or_compile_cached_kernels():
         from numba.core.event import install_recorder
 
         with install_recorder("numba:compile") as compiled:
-            Job(source, source.partitions[0][0], 5).map(0)
+            Job(source, Request(source.partitions[0][0], 5)).map(0)
         return len(compiled.buffer), "sklearn" in sys.modules
 
     source = tasks.ListSource([[ROWS]])

@@ -86,9 +86,9 @@ def test_a_lost_executors_indexes_are_rebuilt(spark):
 
 
 def truncated(pairs):
-    for number, (index, ids) in pairs:
+    for number, (index, ids, terms) in pairs:
         with Workers() as workers:
-            yield number, Block(index.rows(1, index.n_rows), ids).indexed(Method(), workers)
+            yield number, Block(index.rows(1, index.n_rows), ids, terms).indexed(Method(), workers)
 
 
 @needs_spark
@@ -106,7 +106,7 @@ def test_a_damaged_block_is_an_error_and_is_then_cached_again(spark, damage):
     model.predict(QUERIES)
     [staged] = model.backend._staged.values()
     staged.value = damage(staged.value)
-    with pytest.raises(CoverageError, match="were searched, but there are 600"):
+    with pytest.raises(CoverageError, match="training rows were searched"):
         model.predict(QUERIES)
     assert_exact(model, ROWS, QUERIES)
 

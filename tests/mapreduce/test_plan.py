@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from mrknn.mapreduce import CoverageError, Job
-from mrknn.mapreduce.plan import MOST_REDUCERS, RECORD_BYTES, Plan, cut_pieces, join_pieces
-from tests.backends.checks import assert_same_bits, tied_data
+from mrknn.mapreduce.plan import MOST_REDUCERS, RECORD_BYTES, Plan, cut_pieces
+from mrknn.sources import Block
+from tests.backends.checks import assert_same_bits, job_of, tied_data
 from tests.backends.tasks import ListSource
 
 ROWS, _, QUERIES = tied_data()
@@ -17,8 +18,8 @@ def test_pieces_keep_their_rows_and_ids(spacing, piece_bytes, n_pieces):
     source = ListSource([[ROWS[:100]], [ROWS[100:400], ROWS[400:]]], spacing)
     pieces = list(cut_pieces(source, 1, piece_bytes))
     assert len(pieces) == n_pieces
-    assert np.array_equal(join_pieces(pieces).rows, ROWS[100:])
-    assert join_pieces(pieces).ids.tolist() == [spacing * row for row in range(100, 600)]
+    assert np.array_equal(Block.joined(pieces).rows, ROWS[100:])
+    assert Block.joined(pieces).ids.tolist() == [spacing * row for row in range(100, 600)]
 
 
 @pytest.mark.parametrize(
@@ -32,21 +33,21 @@ def test_pieces_keep_their_rows_and_ids(spacing, piece_bytes, n_pieces):
     ],
 )
 def test_reducers_get_equal_shares_of_small_records(n_queries, n_mappers, asked, n_reducers):
-    job = Job(ListSource([[ROWS[:, :1]]]), np.zeros((n_queries, 1)), 10)
+    job = job_of(ListSource([[ROWS[:, :1]]]), np.zeros((n_queries, 1)), 10)
     plan = Plan.of(job, n_mappers, asked)
     assert plan.n_reducers == n_reducers
-    assert len(plan.query_blocks) % n_reducers == 0
-    assert sum(map(len, plan.query_blocks)) == n_queries
-    assert max(map(len, plan.query_blocks)) * 10 * 16 <= RECORD_BYTES
+    assert len(plan.requests) % n_reducers == 0
+    assert sum(len(block.queries) for block in plan.requests) == n_queries
+    assert max(len(block.queries) for block in plan.requests) * 10 * 16 <= RECORD_BYTES
 
 
 def test_each_query_block_must_come_back_once():
-    job = Job(ListSource([[ROWS]]), QUERIES, 3)
+    job = job_of(ListSource([[ROWS]]), QUERIES, 3)
     plan = Plan.of(job, 1, 2)
     first, second = (
-        (number, Job(job.source, block, 3).map(0)) for number, block in enumerate(plan.query_blocks)
+        (number, Job(job.source, block).map(0)) for number, block in enumerate(plan.requests)
     )
-    assert_same_bits(plan.assemble([second, first], job.source).lists, job.map(0).lists)
+    assert_same_bits(plan.assemble([second, first], job).hits.lists, job.map(0).hits.lists)
     for reduced in [], [first], [first, first], [first, second, second]:
         with pytest.raises(CoverageError, match="query blocks"):
-            plan.assemble(reduced, job.source)
+            plan.assemble(reduced, job)

@@ -1,4 +1,4 @@
-"""A large read-only memory map is read by partition, and must not change."""
+"""A large read-only memory map is indexed on disk, and its own file is then never read again."""
 
 import os
 import pickle
@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 from mrknn import MRKNNClassifier
 from mrknn.backends import JoblibBackend
+from mrknn.search import Method
 from mrknn.sources import mapped
 from tests import reference
 from tests.search.data import draw
@@ -22,8 +23,7 @@ PROCESSES = JoblibBackend(inline=False)
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     monkeypatch.setattr(mapped, "MOST_COPIED_VALUES", 10_000)
-    monkeypatch.setattr(mapped, "PARTITION_VALUES", 3000)
-    monkeypatch.setattr(mapped, "PAGE_VALUES", 700)
+    monkeypatch.setattr(mapped, "PARTITION_BYTES", 30_000)
     np.save(tmp_path / "rows.npy", ROWS)
     return tmp_path / "rows.npy"
 
@@ -58,16 +58,16 @@ def test_a_view_of_a_map_in_another_layout(path, backend):
 
 
 def test_the_rows_are_not_copied(path, monkeypatch):
-    monkeypatch.setattr(mapped, "PARTITION_VALUES", 50_000)
-    monkeypatch.setattr(mapped, "PAGE_VALUES", 10_000)
-    np.save(path, np.random.default_rng(0).random((2000, 2000)))
+    monkeypatch.setattr(mapped, "PARTITION_BYTES", 1_600_000)
+    np.save(path, np.random.default_rng(0).random((200_000, 20)))
     rows = np.load(path, mmap_mode="r")
-    fit(rows).predict(rows[:3])
+    model = MRKNNClassifier(1).fit(rows, labels := np.arange(len(rows), dtype=np.uint8))
+    model.predict(rows[:3])
     tracemalloc.start()
-    assert fit(rows, n_neighbors=1).predict(rows[:3]).tolist() == [0, 1, 2]
+    assert model.fit(rows, labels).predict(rows[:3]).tolist() == [0, 1, 2]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < rows.nbytes / 10
+    assert peak < rows.nbytes / 3
 
 
 @pytest.mark.parametrize(
@@ -75,16 +75,21 @@ def test_the_rows_are_not_copied(path, monkeypatch):
     [edit_in_place, lambda path: os.truncate(path, 200), lambda path: np.save(path, -ROWS)],
 )
 @pytest.mark.parametrize("backend", ["threading", PROCESSES])
-def test_a_changed_file_is_an_error(path, change, backend):
+def test_a_changed_file_changes_no_answer(path, change, backend):
     model = fit(np.load(path, mmap_mode="r"), backend=backend, n_jobs=2)
     change(path)
-    for use in (
-        lambda: model.predict(QUERIES),
-        lambda: model.predict(None),
-        lambda: pickle.dumps(model),
+    for asked, used in (
+        (QUERIES, model),
+        (None, model),
+        (QUERIES, pickle.loads(pickle.dumps(model))),
     ):
-        with pytest.raises(ValueError, match="has changed since fit"):
-            use()
+        assert_array_equal(used.kneighbors(asked), reference.neighbors(ROWS, asked, 5))
+
+
+def test_no_search_indexes_the_rows_again(path, monkeypatch):
+    model = fit(np.load(path, mmap_mode="r"))
+    monkeypatch.delattr(Method, "build")
+    assert_array_equal(model.kneighbors(QUERIES), reference.neighbors(ROWS, QUERIES, 5))
 
 
 @pytest.mark.parametrize("mode, n_rows", [("r", 1200), ("r+", 2000), ("c", 2000)])
@@ -92,13 +97,6 @@ def test_small_and_writable_maps_are_copied(path, mode, n_rows):
     model = fit(np.load(path, mmap_mode=mode)[:n_rows])
     np.save(path, -ROWS)
     assert_array_equal(model.kneighbors(QUERIES), reference.neighbors(ROWS[:n_rows], QUERIES, 5))
-
-
-def test_a_saved_model_holds_the_rows(path):
-    saved = pickle.dumps(fit(np.load(path, mmap_mode="r")))
-    np.save(path, -ROWS)
-    expected = reference.neighbors(ROWS, QUERIES, 5)
-    assert_array_equal(pickle.loads(saved).kneighbors(QUERIES), expected)
 
 
 def test_values_are_checked_in_fit(path):

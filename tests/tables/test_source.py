@@ -1,9 +1,9 @@
 import pickle
 
-import numpy as np
 import pytest
 
 from mrknn.search import Method
+from mrknn.sources import Block
 from mrknn.tables.encode.encoder import Encoder, Summary
 from mrknn.tables.encode.source import TableSource, row_bytes
 from mrknn.tables.errors import TableError
@@ -26,11 +26,12 @@ def source(tmp_path):
     return TableSource(files, survey, encoder, Method(), 2 * row_bytes(1), portable=True)
 
 
-def test_a_copy_loads_blocks_whose_ids_carry_order_and_labels(source):
+def test_a_copy_loads_blocks_with_their_ids_and_labels(source):
     source = pickle.loads(pickle.dumps(source))
     blocks = [*source.blocks(0), *source.blocks(1)]
     assert [block.rows.ravel().tolist() for block in blocks] == [[0, 0.25], [0.5], [0.75, 1]]
-    rows, classes = np.divmod(np.concatenate([block.ids for block in blocks]), 3)
+    _, rows, terms = Block.joined(blocks)
+    classes = terms.codes[:, 0]
     assert (rows.tolist(), classes.tolist()) == ([0, 1, 2, 3, 4], [1, 0, 2, 0, 1])
 
 

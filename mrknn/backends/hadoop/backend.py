@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
 from importlib import import_module, resources
@@ -16,10 +16,11 @@ from mrjob.conf import combine_lists
 from mrjob.parse import is_uri
 
 from mrknn import __version__
-from mrknn.backends.hadoop.jobs import ApplyJob, Search, SearchJob, TaskJob
+from mrknn.backends.hadoop.jobs import ApplyJob, ReplicaJob, Search, SearchJob, TaskJob
 from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, line
 from mrknn.backends.hadoop.runner import SPLIT_BYTES, Runner
-from mrknn.backends.staging import StagingBackend, private_folder
+from mrknn.backends.sharing import SharedPickle
+from mrknn.backends.staging import ClusterBackend, private_folder
 from mrknn.errors import BackendError
 from mrknn.jit.workers import count_workers
 from mrknn.mapreduce import Job, Neighbors
@@ -37,12 +38,14 @@ RUNNERS = {
     "emr": ("mrjob.emr", "EMRJobRunner"),
     "dataproc": ("mrjob.dataproc", "DataprocJobRunner"),
 }
-REDUCERS = "mapreduce.job.reduces"
+MAPPERS, REDUCERS = "mapreduce.job.maps", "mapreduce.job.reduces"
+# A map task that has the whole training set takes this many queries.
+TASK_QUERIES = 20_000
 # Each neighbour list names the pieces that it covers, so a large training set gets larger ones.
 MANY_PIECES = 4096
 LARGEST_PIECE_BYTES = 16 * 2**20
 # Hadoop's default of 2 would start a second task even for a file of one record.
-JOBCONF = {"mapreduce.job.maps": 1}
+JOBCONF = {MAPPERS: 1}
 
 
 @cache
@@ -64,7 +67,7 @@ class Input(NamedTuple):
     n_mappers: int
 
 
-class MRJobBackend(StagingBackend):
+class MRJobBackend(ClusterBackend):
     """Search by MapReduce jobs, on Hadoop or in mrjob's simulation of it.
 
     The training set is staged at the first search and reused. It is removed on `close`, on refit,
@@ -137,30 +140,62 @@ class MRJobBackend(StagingBackend):
         with self._staging(source, partial(self._write_input, self._pieces(source))) as staged:
             n_reducers = int((self.jobconf or {}).get(REDUCERS, 0))
             plan = Plan.of(job, staged.n_mappers, n_reducers)
-            search = Search(source.method, job.k, staged.n_records, source.n_rows, self.block_bytes)
-            files: dict[str, Any] = {"search": search, "queries": plan.query_blocks}
+            search = Search(source.method, staged.n_records, self.block_bytes)
+            files: dict[str, Any] = {"search": search, "requests": plan.requests}
             if source.portable:
                 files["source"] = source
             options = self._job_options(job.n_jobs)
             options["jobconf"][REDUCERS] = plan.n_reducers
             reduced = self._run_job(SearchJob, staged, files, options | {"progress": job.progress})
-            return plan.assemble(reduced, source)
+            return plan.assemble(reduced, job)
+
+    def count_replicas(self, job: Job) -> int:
+        if not self._fits_a_node(job.source):
+            return 0
+        if self.runner == "local":
+            return self.options.get("num_cores") or count_workers(job.n_jobs)
+        asked = int((self.jobconf or {}).get(MAPPERS, 0))
+        return asked or (
+            1 if self.runner == "inline" else ceil(job.queries.shape[0] / TASK_QUERIES)
+        )
+
+    def replicate(self, job: Job, tasks: Sequence[Callable[[Any, int], Any]]) -> list[Any]:
+        with self._staging(job.source, partial(self._place_source, job.source)) as (uri, shared):
+            options = self._job_options(job.n_jobs)
+            options["progress"] = job.progress
+            options["upload_files"] = combine_lists(options.get("upload_files"), f"{uri}#source")
+            options["jobconf"] |= JOBCONF | {REDUCERS: 0}
+            return self._map(ReplicaJob, tasks, {"shared": shared}, options)
+
+    def _place_source(self, source: Source, steps: ExitStack) -> tuple[str, SharedPickle]:
+        folder = private_folder(self.options.get("local_tmp_dir"), steps)
+        shared = SharedPickle.dump(source.detached(), folder / "source")
+        if uri := _runner_class(self.runner).place(shared.path, self.options, steps):
+            shutil.rmtree(folder)
+        return uri or str(shared.path), shared
 
     def apply(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        return self._map(ApplyJob, items, {"function": function}, self._job_options())
+
+    def _map(
+        self, kind: type[TaskJob], items: Iterable[Any], cached: dict[str, Any], options: Any
+    ) -> list[Any]:
+        """Run a job with a map task for each item, and nothing else."""
         if not (files := [[item] for item in items]):
             return []
         with ExitStack() as steps:
             staged = self._write_input(files, steps)
-            results = self._run_job(ApplyJob, staged, {"function": function}, self._job_options())
+            results = self._run_job(kind, staged, cached, options)
         if [number for number, _ in results] != list(range(len(files))):
             raise BackendError(f"The job gave {len(results)} results for {len(files)} items.")
         return [result for _, result in results]
 
     def _pieces(self, source: Source) -> Iterable[Iterable[object]]:
-        """Yield the records of each partition's file. A portable one needs only its number."""
+        """Yield the records of each partition's file. A portable one needs no rows."""
         size = min(max(self.piece_bytes, source.n_bytes // MANY_PIECES), LARGEST_PIECE_BYTES)
         for partition in range(source.n_partitions):
-            yield [None] if source.portable else cut_pieces(source, partition, size)
+            pieces = [None] if source.portable else cut_pieces(source, partition, size)
+            yield ((partition, piece) for piece in pieces)
 
     def _write_input(self, files: Iterable[Iterable[object]], steps: ExitStack) -> Input:
         """Stage files of records. Each file gets a map task, or more if Hadoop splits it."""

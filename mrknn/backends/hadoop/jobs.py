@@ -3,7 +3,7 @@
 import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -68,9 +68,12 @@ class TaskJob(MRJob):
 class ApplyJob(TaskJob):
     """Call a function on each numbered item."""
 
+    def call(self, item: Any) -> Any:
+        return self.cached("function")(item)
+
     def mapper(self, number: bytes, item: bytes) -> Records:
         try:
-            result = self.cached("function")(decode(item))
+            result = self.call(decode(item))
         except Exception as error:
             if self.should_retry(error):
                 raise
@@ -78,18 +81,28 @@ class ApplyJob(TaskJob):
         yield number, encode(result)
 
 
+def _count_threads() -> int:
+    return int(jobconf_from_env("mapreduce.map.cpu.vcores", 1))
+
+
+class ReplicaJob(ApplyJob):
+    """Give each task the whole source, mapped from the distributed cache."""
+
+    def call(self, item: Any) -> Any:
+        source = self.cached("shared")._replace(path=self.folder / "source").load()
+        return item(source, _count_threads())
+
+
 class Search(NamedTuple):
     """What every step of a search must know."""
 
     method: "Method"
-    k: int
     n_pieces: int
-    n_rows: int
     block_bytes: int
 
 
 class SearchJob(TaskJob):
-    """Input is keyed by piece, and holds its rows, or None for a portable source's partition.
+    """Input is keyed by piece, and holds its partition and rows: None for a portable source.
 
     Every later record is keyed by query block.
     """
@@ -99,44 +112,48 @@ class SearchJob(TaskJob):
         return self.cached("search")
 
     @cached_property
-    def query_blocks(self) -> list[Any]:
-        return self.cached("queries")
+    def requests(self) -> list[Any]:
+        return self.cached("requests")
 
     def mapper_init(self) -> None:
         self.found: list[Neighbors] = []
         self.pieces: list[tuple[int, Block]] = []
-        self.held_bytes = 0
+        self.held_bytes = self.partition = 0
 
     def _search(self, numbers: list[int], load: Callable[["Workers"], Iterable[Any]]) -> None:
-        """Search the indexed blocks that some pieces make."""
+        """Search the indexed blocks that some pieces of the current partition make."""
         from mrknn.mapreduce import merge
-        from mrknn.mapreduce.job import map_partition
+        from mrknn.mapreduce.plan import map_pieces
         from mrknn.search import Workers
 
-        with Workers(int(jobconf_from_env("mapreduce.map.cpu.vcores", 1))) as workers:
-            found = map_partition(0, load(workers), self.query_blocks, self.search.k, workers)
-        found = [record._replace(partitions=frozenset(numbers)) for record in found]
+        with Workers(_count_threads()) as workers:
+            found = map_pieces(numbers, self.partition, load(workers), self.requests, workers)
         # Merging here spares the combiner, which is a new process, from loading the search.
-        self.found = list(map(merge, self.found, found)) if self.found else found
+        self.found = [both.compact() for both in map(merge, self.found, found)] or found
 
     def _search_held(self) -> None:
-        from mrknn.mapreduce.plan import join_pieces
+        from mrknn.sources import Block
 
-        self.pieces.sort(key=lambda pair: pair[0])
-        numbers = [number for number, _ in self.pieces]
-        block = join_pieces([piece for _, piece in self.pieces])
+        numbers, pieces = zip(*self.pieces, strict=True)
         self.pieces, self.held_bytes = [], 0
-        self._search(numbers, lambda workers: [block.indexed(self.search.method, workers)])
+
+        def load(workers: "Workers") -> Iterator[Any]:
+            yield Block.joined(pieces).indexed(self.search.method, workers)
+
+        self._search(list(numbers), load)
 
     def mapper(self, key: bytes, value: bytes) -> None:
-        number, piece = int(key), decode(value)
-        if piece is None:
-            self._search([number], partial(self.cached("source").indexes, number))
-            return
-        self.pieces.append((number, piece))
-        self.held_bytes += len(value)
-        if self.held_bytes >= self.search.block_bytes:
+        number, (partition, piece) = int(key), decode(value)
+        if self.pieces and (
+            partition != self.partition or self.held_bytes >= self.search.block_bytes
+        ):
             self._search_held()
+        self.partition = partition
+        if piece is None:
+            self._search([number], partial(self.cached("source").indexes, partition))
+        else:
+            self.pieces.append((number, piece))
+            self.held_bytes += len(value)
 
     def mapper_final(self) -> Records:
         if self.pieces:
@@ -145,9 +162,9 @@ class SearchJob(TaskJob):
             yield b"%d" % block, encode(record)
 
     def _merged(self, values: Iterable[bytes]) -> "Neighbors":
-        from mrknn.mapreduce import merge
+        from mrknn.mapreduce.plan import merge_by_block
 
-        return reduce(merge, map(decode, values))
+        return merge_by_block((0, decode(value)) for value in values)[0]
 
     def combiner(self, key: bytes, values: Iterator[bytes]) -> Records:
         head = list(islice(values, 2))
@@ -157,13 +174,13 @@ class SearchJob(TaskJob):
             yield key, encode(self._merged(chain(head, values)))
 
     def reducer(self, key: bytes, values: Iterator[bytes]) -> Records:
-        from mrknn.mapreduce.neighbors import check_coverage
+        from mrknn.mapreduce.neighbors import check_mapped
 
         if key == FAILURE:
             yield from ((key, value) for value in values)
             return
         try:
-            record = check_coverage(self._merged(values), self.search.n_pieces, self.search.n_rows)
+            record = check_mapped(self._merged(values), range(self.search.n_pieces))
         except CoverageError as error:
             # Carry on: the failure of a mapper, which would explain this, comes last.
             yield key, encode(Failure.of(error))

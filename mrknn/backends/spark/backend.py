@@ -1,12 +1,13 @@
 """The backend that searches on Spark."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from types import ModuleType
 from typing import Any
 
-from mrknn.backends.staging import StagingBackend
+from mrknn.backends.staging import ClusterBackend
 from mrknn.errors import BackendError
 from mrknn.mapreduce import Job, Neighbors
 
@@ -23,7 +24,7 @@ def _jobs() -> ModuleType:
     return jobs
 
 
-class SparkBackend(StagingBackend):
+class SparkBackend(ClusterBackend):
     """Search on Spark, with the training set indexed once and cached on the executors.
 
     The cache is dropped on `close`, on refit and when the model is collected. The session is
@@ -40,7 +41,8 @@ class SparkBackend(StagingBackend):
 
     batch_bytes = 128 * 2**20
     #: The most rows that one map task holds, in bytes.
-    piece_bytes = 128 * 2**20
+    piece_bytes = 16 * 2**20
+    partition_bytes = 12 * 2**20
 
     _session: Any = None
 
@@ -62,15 +64,29 @@ class SparkBackend(StagingBackend):
         twin._session = self._session
         return twin
 
-    def run(self, job: Job) -> Neighbors:
-        jobs = _jobs()
-        context = jobs.find_context(self._session)
-        cache = partial(jobs.cache_source, context, job.source, self.piece_bytes)
-        if self._stage(job.source, cache).context is not context:
-            # The session that held the cache has been stopped, and another started.
+    def _staged_now(self, job: Job, stage: Callable[..., Any]) -> AbstractContextManager[Any]:
+        context = _jobs().find_context(self._session)
+        make = partial(stage, context, job.source)
+        if self._stage(job.source, make).context is not context:
+            # The session that held it has been stopped, and another started.
             self._discard(job.source)
-        with self._staging(job.source, cache) as indexes:
-            return jobs.search(indexes, job)
+        return self._staging(job.source, make)
+
+    def run(self, job: Job) -> Neighbors:
+        with self._staged_now(job, partial(_jobs().cache_source, self.piece_bytes)) as indexes:
+            return _jobs().search(indexes, job)
+
+    def count_replicas(self, job: Job) -> int:
+        if not self._fits_a_node(job.source):
+            return 0
+        return _jobs().find_context(self._session).defaultParallelism
+
+    def replicate(self, job: Job, tasks: Sequence[Callable[[Any, int], Any]]) -> list[Any]:
+        jobs = _jobs()
+        with self._staged_now(job, jobs.send_whole) as (context, source):
+            return jobs.apply(
+                context, partial(jobs.tasks.answer, source), list(tasks), job.progress
+            )
 
     def apply(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         jobs = _jobs()

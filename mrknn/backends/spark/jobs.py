@@ -4,9 +4,8 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
-import cloudpickle
 from py4j.protocol import Py4JError
 from pyspark import RDD, Broadcast, SparkContext, StorageLevel
 
@@ -18,10 +17,17 @@ from mrknn.mapreduce.failures import without_failures
 from mrknn.mapreduce.plan import Plan, cut_pieces
 from mrknn.sources import Source
 
-__all__ = ["apply", "cache_source", "find_context", "search"]
+__all__ = ["apply", "cache_source", "find_context", "search", "send_whole"]
 
 # A smaller piece is not worth a task.
 SMALLEST_PIECE_BYTES = 2**20
+
+
+class Replica(NamedTuple):
+    """A whole source, on every executor."""
+
+    context: SparkContext
+    source: Broadcast[Any]
 
 
 def _then(rdd: RDD[Any], step: Callable[..., tasks.Pairs], *arguments: Any) -> RDD[Any]:
@@ -50,7 +56,7 @@ def _release(context: SparkContext, releases: list[Callable[[], object]]) -> Non
 
 
 def cache_source(
-    context: SparkContext, source: Source, piece_bytes: int, steps: ExitStack
+    piece_bytes: int, context: SparkContext, source: Source, steps: ExitStack
 ) -> RDD[Any]:
     """Return a cached RDD of indexed blocks, with a partition for each piece."""
     releases: list[Callable[[], object]] = []
@@ -64,8 +70,7 @@ def cache_source(
 
     if source.portable:
         partitions = _numbered(context, [None] * source.n_partitions)
-        # A broadcast is a plain pickle, which could not hold a metric that is a closure.
-        indexes = _then(partitions, tasks.index_partition, send(cloudpickle.dumps(source)))
+        indexes = _then(partitions, tasks.index_partition, send(tasks.Whole(source)))
     else:
         # A broadcast of its own lets a piece go only where it is needed, again if an executor is
         # lost, and lets the driver's JVM keep it on disk. `parallelize` would put it in every task.
@@ -74,7 +79,7 @@ def cache_source(
         seed = _numbered(context, [None])
         indexes = context.union(
             [
-                _then(seed, tasks.index_piece, send(piece), source.method)
+                _then(seed, tasks.index_piece, partition, send(piece), source.method)
                 for partition in range(source.n_partitions)
                 for piece in cut_pieces(source, partition, piece_bytes)
             ]
@@ -88,26 +93,38 @@ def cache_source(
     return indexes
 
 
+def send_whole(context: SparkContext, source: Source, steps: ExitStack) -> Replica:
+    """Broadcast a source with its indexes."""
+    sent = context.broadcast(tasks.Whole(source.detached()))
+    steps.callback(_release, context, [sent.destroy])
+    return Replica(context, sent)
+
+
 def search(indexes: RDD[Any], job: Job) -> Neighbors:
     """Run a job on its source's cached indexes."""
     n_pieces = indexes.getNumPartitions()
     plan = Plan.of(job, n_pieces)
-    queries = indexes.context.broadcast(plan.query_blocks)
+    queries = indexes.context.broadcast(plan.requests)
     releases: list[Callable[[], object]] = [queries.destroy]
     try:
         # The keys are block numbers, so they are their own hashes.
-        mapped = _then(indexes, tasks.search, queries, job.k).partitionBy(plan.n_reducers, abs)
+        mapped = _then(indexes, tasks.search, queries).partitionBy(plan.n_reducers, abs)
         releases.append(mapped.cleanShuffleDependencies)
-        reduced = _then(mapped, tasks.reduce_blocks, n_pieces, job.source.n_rows)
+        reduced = _then(mapped, tasks.reduce_blocks, n_pieces)
         pairs = collect(reduced, job.progress)
     finally:
         _release(indexes.context, releases)
-    return plan.assemble(without_failures(pairs), job.source)
+    return plan.assemble(without_failures(pairs), job)
 
 
-def apply(context: SparkContext, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+def apply(
+    context: SparkContext,
+    function: Callable[[Any], Any],
+    items: list[Any],
+    progress: Callable[[float], object] = lambda share: None,
+) -> list[Any]:
     """Return `function(item)` for each item, from a task each."""
     if not items:
         return []
-    pairs = collect(_then(_numbered(context, items), tasks.call, function))
+    pairs = collect(_then(_numbered(context, items), tasks.call, function), progress)
     return [result for _, result in without_failures(pairs)]

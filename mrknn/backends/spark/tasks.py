@@ -3,16 +3,17 @@
 import pickle
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
+import cloudpickle
 from pyspark import Broadcast, TaskContext
 
 import mrknn
 from mrknn.errors import BackendError
 from mrknn.mapreduce.failures import Failure, should_retry
-from mrknn.mapreduce.job import map_partition
-from mrknn.mapreduce.neighbors import check_coverage
-from mrknn.mapreduce.plan import merge_by_block
+from mrknn.mapreduce.neighbors import check_mapped
+from mrknn.mapreduce.plan import map_pieces, merge_by_block
 from mrknn.search import Method, Workers
 
 # The key under which a failure passes through the shuffle.
@@ -65,32 +66,50 @@ def _workers() -> Workers:
     return Workers(max(int(_task().cpus()), 1))
 
 
-def index_piece(_: int, pairs: Pairs, piece: Broadcast[Any], method: Method) -> Pairs:
+def index_piece(
+    _: int, pairs: Pairs, partition: int, piece: Broadcast[Any], method: Method
+) -> Pairs:
     """Index the rows that the driver sent."""
     with _workers() as workers:
-        for number, _none in pairs:
-            yield number, piece.value.indexed(method, workers)
+        for _pair in pairs:
+            yield partition, piece.value.indexed(method, workers)
 
 
 def index_partition(_: int, pairs: Pairs, source: Broadcast[Any]) -> Pairs:
     """Load and index a partition of a portable source."""
     with _workers() as workers:
         for number, _none in pairs:
-            for block in pickle.loads(source.value).indexes(number, workers):
+            for block in source.value.indexes(number, workers):
                 yield number, block
 
 
-def search(number: int, pairs: Pairs, query_blocks: Broadcast[Any], k: int) -> Pairs:
+def search(number: int, pairs: Pairs, requests: Broadcast[Any]) -> Pairs:
     """Map: yield a piece's record for each query block."""
-    blocks = (block for _, block in pairs)
+    head = list(islice(pairs, 1))
+    partition, blocks = head[0][0] if head else 0, (block for _, block in chain(head, pairs))
     with _workers() as workers:
-        yield from enumerate(map_partition(number, blocks, query_blocks.value, k, workers))
+        yield from enumerate(map_pieces([number], partition, blocks, requests.value, workers))
 
 
-def reduce_blocks(_: int, pairs: Pairs, n_pieces: int, n_rows: int) -> Pairs:
+def reduce_blocks(_: int, pairs: Pairs, n_pieces: int) -> Pairs:
     """Reduce: merge each query block's records as they arrive, and prove that none is missing."""
     for block, record in merge_by_block(pairs).items():
-        yield block, check_coverage(record, n_pieces, n_rows)
+        yield block, check_mapped(record, range(n_pieces))
+
+
+class Whole:
+    """Is unpickled as its value. A broadcast's plain pickle could not hold a closure."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (cloudpickle.dumps(self._value, protocol=5),)
+
+
+def answer(source: Broadcast[Any], task: Callable[[Any, int], Any]) -> Any:
+    """Run a task on the whole source, which each Python worker keeps between tasks."""
+    return task(source.value, _workers().count)
 
 
 def call(_: int, pairs: Pairs, function: Callable[[Any], Any]) -> Pairs:

@@ -9,16 +9,14 @@ from numpy.typing import NDArray
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
-from mrknn.backends.engine import Batch
 from mrknn.estimators.classifier import MRKNNClassifier
 from mrknn.estimators.predictor import NeighborsPredictor
 from mrknn.estimators.regressor import MRKNNRegressor
-from mrknn.prediction.batches import as_one
+from mrknn.prediction.batches import Batch
 from mrknn.prediction.leave_one_out import deal
 from mrknn.prediction.targets import Question
 from mrknn.prediction.weights import Weights
 from mrknn.search import Rows
-from mrknn.search.topk.lists import Lists
 from mrknn.tables.encode.frames import Table
 
 # Scorers that give the same for class numbers as for labels, which they would sort at every call.
@@ -65,13 +63,11 @@ class Fold(NeighborsPredictor):
     def _answer(self, X: Any, all_k: bool, shares: bool = False) -> list[NDArray[Any]]:
         if X is not self._held_out:
             return super()._answer(X, all_k, shares)
-        question, (queries, lists) = self._question(all_k, shares), self._found
-        batch = Batch(queries, Lists(lists.distances[:, : question.k], lists.ids[:, : question.k]))
-        return self._model.targets.answer(batch, question, self._is_training, self.n_jobs)
+        return self._model.answer_found(self._found, self._question(all_k, shares), self._runtime)
 
     def _search(self, X: Any, k: int) -> Batch:
-        model, queries = self._model, self._queries(X)
-        return as_one(model.count(queries), model.search(queries, Question(k), self._runtime))
+        question = self._question(all_k=True)._replace(k=k)
+        return self._model.search(self._queries(X), question, self._runtime)
 
     def score_held_out(self, X: Any, y: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
         """Return scores of shape (max_k, n_weightings)."""
@@ -87,7 +83,7 @@ class Fold(NeighborsPredictor):
         scores = [self._ask_scorer(X, y, found, grid)]
         for part in range(parts.max() + 1):
             rows: Any = np.flatnonzero(parts == part)
-            lists = Batch(rows, found.lists.of(rows))
+            lists = found.take(rows)
             # A part that lacks a rare class may have no score, although the whole has one.
             with warnings.catch_warnings(action="ignore"):
                 try:

@@ -11,8 +11,7 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from mrknn.jit.arrays import frozen
-from mrknn.jit.compiling import inlined, kernel, subroutine
+from mrknn.jit.compiling import inlined, subroutine
 from mrknn.jit.llvm import instruction
 
 # An empty slot holds (NaN, NO_ROW), which every real row precedes.
@@ -119,31 +118,3 @@ def finish(lists: Lists, query: int) -> None:
         mirror = k - 1 - slot
         distances[slot], distances[mirror] = distances[mirror], distances[slot]
         ids[slot], ids[mirror] = ids[mirror], ids[slot]
-
-
-@kernel
-def _interleave(left: Lists, right: Lists, merged: Lists) -> None:
-    for query in range(len(merged.ids)):
-        a = b = 0
-        for slot in range(merged.ids.shape[1]):
-            from_left = b == right.ids.shape[1] or (
-                a < left.ids.shape[1]
-                and precedes(
-                    left.distances[query, a],
-                    left.ids[query, a],
-                    right.distances[query, b],
-                    right.ids[query, b],
-                )
-            )
-            source, at = (left, a) if from_left else (right, b)
-            merged.distances[query, slot] = source.distances[query, at]
-            merged.ids[query, slot] = source.ids[query, at]
-            a += from_left
-            b += not from_left
-
-
-def merge_lists(left: Lists, right: Lists, k: int) -> Lists:
-    """Return the first `k` of two finished lists over different rows, or all if there are fewer."""
-    merged = Lists.allocate(len(left.ids), min(k, left.ids.shape[1] + right.ids.shape[1]))
-    _interleave(Lists(*map(frozen, left)), Lists(*map(frozen, right)), merged)
-    return merged

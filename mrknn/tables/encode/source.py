@@ -1,11 +1,13 @@
-"""Training files that are read each time they are searched, a block at a time."""
+"""Training files as blocks of rows, read wherever they are wanted."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mrknn.search import Method
+from mrknn.search.topk.totals import Terms
 from mrknn.sources.base import Block, Source
 from mrknn.tables.encode.encoder import Encoder, number_values
 from mrknn.tables.errors import TableError
@@ -23,11 +25,7 @@ def row_bytes(n_features: int) -> int:
 
 
 class TableSource(Source):
-    """One partition for each file.
-
-    A row's id is `row * n_classes + class`. Ids rise in file order, so they break ties as row
-    numbers do, and each neighbour brings its label with it.
-    """
+    """One partition for each file."""
 
     def __init__(
         self,
@@ -39,12 +37,17 @@ class TableSource(Source):
         portable: bool,
     ) -> None:
         self.method, self.portable = method, portable
-        self.n_rows, self.n_features = survey.n_rows, encoder.n_features
-        self.n_partitions = len(files)
+        self.sizes, self.n_features = survey.file_rows, encoder.n_features
+        self.row_bytes = 8 * self.n_features
         self._files, self._layout, self._encoder = files, survey.layout, encoder
         self._classes = number_values(survey.labels.counts)
+        self.blank = self._terms(np.empty(0, np.int32))
         self._starts = [0, *accumulate(survey.file_rows)]
         self._block_rows = max(block_bytes // row_bytes(self.n_features), 1)
+
+    def _terms(self, codes: NDArray[np.int32]) -> Terms:
+        narrow = codes.astype(np.uint8) if len(self._classes) <= 256 else codes
+        return Terms.of(narrow[:, None], np.empty((len(codes), 0)), len(self._classes))
 
     def blocks(self, partition: int) -> Iterator[Block]:
         file = self._files[partition]
@@ -54,9 +57,8 @@ class TableSource(Source):
             codes = number_labels(chunks, self._classes)
             if codes.min() < 0:
                 raise changed
-            ids = np.arange(start, start + len(codes)) * len(self._classes) + codes
+            yield Block(self._encoder.encode(chunks), start, self._terms(codes))
             start += len(codes)
-            yield Block(self._encoder.encode(chunks), ids)
             chunks.clear()
         if start != end:
             raise changed
