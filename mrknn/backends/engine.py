@@ -17,7 +17,6 @@ from mrknn.progress import progress_bar
 from mrknn.search import Workers
 from mrknn.search.dense.duplicates import find_copies, number_chains
 from mrknn.search.rows.dense import as_floats
-from mrknn.search.topk.totals import Terms
 from mrknn.sources import Block, Source
 
 # A query's place in the search order.
@@ -31,16 +30,16 @@ Answer = list[Any]
 Finish = Callable[[Block, Hits, int | None], Answer]
 
 
-def _distinct(request: Request, own: Terms | None, n_jobs: int | None) -> list[NDArray[np.int32]]:
-    """Return the first query of each kind, and each query's kind. Terms and bounds count too."""
-    keys = [request.queries, *(own or ())[:2]] + [request.bounds] * (request.bounds is not None)
+def _distinct(keys: list[Any], n_jobs: int | None) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Return the first query of each kind, and each query's kind. Keys may be None."""
+    keys = [key for key in keys if key is not None]
     with Workers(n_jobs) as workers:
         chains = find_copies(as_floats(np.column_stack(keys) if keys[1:] else keys[0]), workers)
-    return [chains.firsts, number_chains(chains)]
+    return chains.firsts, number_chains(chains)
 
 
 class Task(NamedTuple):
-    """Some queries to search for and answer. Unless `finish` `reads_ids`, repeats are done once."""
+    """Some queries. Repeats are searched once, and answered once unless `finish` `reads_ids`."""
 
     queries: Block
     request: Request
@@ -57,11 +56,17 @@ class Task(NamedTuple):
     def run(self, job: Job, backend: Backend) -> Answer:
         """Answer the queries, given the job that searches for them."""
         queries, request, finish, reads_ids = self
-        if reads_ids or not job.source.has_copies or len(queries.rows) <= FEW_QUERIES:
+        if not job.source.has_copies or len(queries.rows) <= FEW_QUERIES:
             return finish(queries, search_in_rounds(job, backend.run), job.n_jobs)
-        firsts, kinds = _distinct(request, queries.terms, job.n_jobs)
-        task = self.take(firsts)._replace(reads_ids=True)
-        answer = task.run(job._replace(request=task.request), backend)
+        firsts, kinds = _distinct([queries.rows, request.bounds], job.n_jobs)
+        hits = search_in_rounds(job._replace(request=self.take(firsts).request), backend.run)
+        if reads_ids:
+            return finish(queries, hits.take(kinds), job.n_jobs)
+        if queries.terms:
+            # Left-out copies of a row have one answer for each label among them.
+            firsts, labelled = _distinct([kinds, *queries.terms[:2]], job.n_jobs)
+            hits, kinds = hits.take(kinds[firsts]), labelled
+        answer = finish(queries.take(firsts), hits, job.n_jobs)
         return [
             part.take(kinds) if isinstance(part, Hits) else part.take(kinds, 0) for part in answer
         ]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.jit.arrays import all_frozen, frozen
+from mrknn.jit.arrays import frozen
 from mrknn.jit.compiling import inlined, kernel
 from mrknn.jit.simd import prefetch
 from mrknn.search import Workers
@@ -95,15 +95,16 @@ class Hits(NamedTuple):
                 np.full(len(slots), -1, np.int32), np.empty((len(slots), totals.shape[1]), np.int64)
             )
             ties.slots[tied], ties.totals[tied] = tied, totals[slots[tied]]
-        arrays: Any = [
-            np.require(part, requirements=["C", "A", "W"])
-            for part in (*self.lists, *self.terms[:2], *ties)
-        ]
-        return Hits(
-            Lists(*arrays[:2]),
-            self.terms._replace(codes=arrays[2], amounts=arrays[3]),
-            Ties(*arrays[4:]),
-        )
+        return self._replace(ties=ties).writable()
+
+    def writable(self) -> "Hits":
+        """Return the same in the one form that kernels take, copying only what a pickle froze."""
+        arrays: Any = [*self.lists, *self.terms[:2], *self.ties]
+        if all(array.flags.carray for array in arrays):
+            return self
+        arrays = [np.require(array, requirements=["C", "A", "W"]) for array in arrays]
+        terms = self.terms._replace(codes=arrays[2], amounts=arrays[3])
+        return Hits(Lists(*arrays[:2]), terms, Ties(*arrays[4:]))
 
     @classmethod
     def joined(cls, parts: Sequence["Hits"]) -> "Hits":
@@ -239,7 +240,7 @@ def _absorb(
 
 def absorb(into: Hits, places: NDArray[Any], part: Hits, is_radius: bool, workers: Workers) -> None:
     """Merge neighbours among other rows into the `empty` or `owned` lists at some `places`."""
-    places, part = frozen(places.astype(np.int64, copy=False)), all_frozen(part)
+    places, part = frozen(places.astype(np.int64, copy=False)), part.writable()
     workers.map(
         lambda run: _absorb(into, places, part, (run.start, run.stop), is_radius),
         workers.split(len(places), MERGE_NS * into.lists.ids.shape[1]),

@@ -19,6 +19,7 @@ from mrknn.mapreduce.job import Job
 from mrknn.mapreduce.neighbors import Neighbors
 from mrknn.mapreduce.request import Visits
 from mrknn.search import Workers
+from mrknn.search.rows.dense import as_queries
 from mrknn.sources import Source
 
 
@@ -74,6 +75,9 @@ def search_in_rounds(job: Job, run: Callable[[Job], Neighbors]) -> Hits:
     # Partitions that must be indexed for each visit are visited once.
     if source.n_partitions == 1 or not source.is_indexed:
         return job.check(run(job)).whole(has_ties)
+
+    if not source.is_sparse:
+        request = request._replace(queries=as_queries(request.queries))
 
     def run_round(visits: Visits, bounds: Any) -> Neighbors:
         part = job._replace(
