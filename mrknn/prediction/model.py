@@ -57,8 +57,12 @@ class Model:
     @classmethod
     def fit(cls, rows: Rows, targets: Any, method: Method, runtime: Runtime) -> "Model":
         """Check the rows, and take a copy of them: on disk, if they are a large memory map."""
-        n_partitions = runtime.n_partitions or runtime.backend.count_partitions(*rows.shape)
         whole, idle, voters = Block(rows, 0, targets and targets.terms()), None, None
+        # A sparse value takes as much room as two dense ones.
+        width = 2 * rows.nnz // rows.shape[0] + 1 if hasattr(rows, "nnz") else rows.shape[1]
+        n_partitions = runtime.n_partitions or runtime.backend.count_partitions(
+            rows.shape[0], width
+        )
         is_mapped = is_large_map(rows) and not method.metric.is_precomputed
         with Workers(runtime.n_jobs) as workers:
             if targets and (weights := targets.sample_weight) is not None and not weights.all():
