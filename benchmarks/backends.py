@@ -1,7 +1,7 @@
 """Each backend's fixed cost and pace, on the airline workload.
 
     python -m benchmarks.backends [--data DIR] [BACKEND...]
-    tests/hadoop/run python -m benchmarks.backends [--data DIR] hadoop
+    tests/clusters/run hadoop python -m benchmarks.backends [--data DIR] hadoop
 
 Spark is measured where pyspark and Java are installed. Hadoop is measured only if it is named.
 """

@@ -37,6 +37,7 @@ SMALL_CALLS = 10**4
 # The most rows that are sent to a remote worker at once, in bytes.
 PIECE_BYTES = 64 * 2**20
 FIRST_PROCESS = os.getpid()
+DASK_LOSSES = ("FutureCancelledError", "KilledWorker")
 
 # How a worker gets its rows: from a memory-mapped source, from a portable one, or in a pickle.
 # The pickle is an array because Dask and Ray send one only once, however many tasks use it.
@@ -118,7 +119,10 @@ def _run_tasks(tasks: Iterable[Any], n_workers: int) -> Iterator[Any]:
     parallel = Parallel(n_workers, batch_size=1, return_as="generator" if streams else "list")
     try:
         yield from parallel(tasks)
-    except BrokenExecutor as error:
+    except Exception as error:
+        # Dask's are known by name, so that it need not be installed.
+        if not isinstance(error, BrokenExecutor) and type(error).__name__ not in DASK_LOSSES:
+            raise
         raise BackendError(f"A worker process died, so there is no answer. {error}") from error
 
 

@@ -57,6 +57,9 @@ def _cat_spans(extents: Sequence[Extent], folder: Path) -> Sequence[str]:
     links = {path.name: path.as_uri() for path in folder.iterdir()}
     links |= {f"part-{at}": as_uri(extent.uri) for at, extent in enumerate(extents)}
     mounts = [f"-Dfs.viewfs.mounttable.mrknn.link./extents.har/{n}={u}" for n, u in links.items()]
+    if user := os.environ.get("HADOOP_USER_NAME"):
+        # A mount table is listed under the user's group, and this host may not know the user.
+        mounts.append(f"-Dhadoop.user.group.static.mapping.overrides={user}={user}")
     return [*mounts, "-cat", *(f"{ARCHIVE}/{at}" for at in range(len(extents)))]
 
 

@@ -30,7 +30,8 @@ def name_plan(source: Source) -> str:
     return "grid" if source.partitioning is None else "route"
 
 
-def _homes(job: Job, workers: Workers) -> Visits:
+def find_homes(job: Job, workers: Workers) -> Visits:
+    """Return the first round's visits."""
     source, n_queries = job.source, job.queries.shape[0]
     if source.partitioning is not None:
         groups = source.partitioning.homes(job.queries, workers)
@@ -49,7 +50,7 @@ def _by_partition(queries: NDArray[Any], partitions: NDArray[Any], n_partitions:
     return {partition: queries[start:end] for partition, (start, end) in spans if start < end}
 
 
-def _others(job: Job, homes: Visits, bounds: Any, workers: Workers) -> tuple[Visits, int]:
+def find_others(job: Job, homes: Visits, bounds: Any, workers: Workers) -> tuple[Visits, int]:
     """Return the second round's visits, and how many (query, row) pairs the boxes rule out."""
     source, n_queries = job.source, job.queries.shape[0]
     home = np.full(n_queries, -1, np.int32)
@@ -88,12 +89,12 @@ def search_in_rounds(job: Job, run: Callable[[Job], Neighbors]) -> Hits:
 
     with Workers(job.n_jobs) as workers:
         # A radius is a bound already.
-        homes = {} if is_radius else _homes(job, workers)
+        homes = {} if is_radius else find_homes(job, workers)
     first = run_round(homes, request.bounds)
     hits = first.whole(has_ties)
     bounds = request.bounds if is_radius else np.ascontiguousarray(hits.lists.distances[:, -1])
     with Workers(job.n_jobs) as workers:
-        visits, n_beyond = _others(job, homes, bounds, workers)
+        visits, n_beyond = find_others(job, homes, bounds, workers)
     second = run_round(visits, bounds)
     if first.n_pairs + second.n_pairs + n_beyond != job.queries.shape[0] * source.n_rows:
         raise CoverageError("A partition within some query's bound was skipped, or searched twice.")

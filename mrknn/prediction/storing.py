@@ -5,7 +5,7 @@ The manifest's `partitions` are `Entry`s, and its `model` is a section that hold
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from mrknn.sources.stored.folder import (
     write_manifest,
 )
 from mrknn.sources.stored.plain import NotPlainError, to_json
-from mrknn.sources.stored.sections import Section, Writer
+from mrknn.sources.stored.sections import DataFile, Section, Writer
 from mrknn.sources.stored.source import Entry, StoredSource
 
 Settings = dict[str, Any]
@@ -104,10 +104,16 @@ def save_model(model: Model, settings: Settings, path: Place) -> None:
 def open_model(path: Place) -> tuple[Model, Settings]:
     """Map a stored model, and return it with its settings."""
     manifest, files = open_folder(path)
-    section, entries = Section(*manifest["model"]), list(map(Entry.read, manifest["partitions"]))
     if sum(files.sizes.values()) <= MOST_VERIFIED_BYTES:
-        for part in (part for entry in entries for part in entry.sections):
-            files[part.file].verify(part)
+        for entry in map(Entry.read, manifest["partitions"]):
+            for part in entry.sections:
+                files[part.file].verify(part)
+    return read_model(manifest, files)
+
+
+def read_model(manifest: dict[str, Any], files: Mapping[str, DataFile]) -> tuple[Model, Settings]:
+    """Return a manifest's model. A partition's file is not asked for until it is searched."""
+    section, entries = Section(*manifest["model"]), list(map(Entry.read, manifest["partitions"]))
     # These are copied, as nothing looks at their file again.
     saved = deepcopy(files[section.file].get(section))
     (name, params, algorithm), tree = saved["metric"], saved["tree"]

@@ -16,9 +16,20 @@ from mrjob.conf import combine_lists
 from mrjob.parse import is_uri
 
 from mrknn import __version__
-from mrknn.backends.hadoop.jobs import ApplyJob, ReplicaJob, Search, SearchJob, TaskJob
+from mrknn.backends.hadoop.jobs import (
+    ApplyJob,
+    FirstShuffleJob,
+    LaterShuffleJob,
+    MapStageJob,
+    ReplicaJob,
+    Search,
+    SearchJob,
+    TaskJob,
+    read_record,
+)
 from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, line
 from mrknn.backends.hadoop.runner import SPLIT_BYTES, Runner
+from mrknn.backends.hadoop.stages import Map, Record, Shuffle
 from mrknn.backends.sharing import SharedPickle
 from mrknn.backends.staging import ClusterBackend, private_folder
 from mrknn.errors import BackendError
@@ -177,6 +188,39 @@ class MRJobBackend(ClusterBackend):
     def apply(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         return self._map(ApplyJob, items, {"function": function}, self._job_options())
 
+    def run_stages(
+        self,
+        items: Sequence[Any],
+        map_: Map,
+        shuffles: Sequence[Shuffle] = (),
+        cached: Sequence[str] = (),
+        progress: Callable[[float], object] = lambda share: None,
+    ) -> list[Record]:
+        """Map each item in a task, run each shuffle in turn, and return the last job's records.
+
+        The files that are `cached` appear in each task's folder.
+        """
+        with ExitStack() as steps:
+            staged, done = self._write_input([[item] for item in items], steps), list[Runner]()
+            for shuffle in shuffles or [None]:  # type: ignore[list-item]
+                options = self._job_options() | {"after": list(done)}
+                options["progress"] = lambda share: progress(share / max(len(shuffles), 1))
+                options["upload_files"] = combine_lists(options.get("upload_files"), list(cached))
+                kind, files = MapStageJob, dict[str, Any]({} if done else {"map": map_})
+                options["jobconf"] |= JOBCONF | {REDUCERS: 0}
+                if shuffle:
+                    kind = LaterShuffleJob if done else FirstShuffleJob
+                    files |= {"tag": shuffle.tag, "reduce": shuffle.reduce}
+                    n_reducers = (self.jobconf or {}).get(REDUCERS, shuffle.n_reducers)
+                    options["jobconf"][REDUCERS], options["sort_values"] = n_reducers, True
+                done.append(self._launch(kind, staged, files, options, steps))
+            pairs = _read_output(done[-1].records(), lambda *pair: (0, read_record(*pair)))
+        return sorted((record for _, record in pairs), key=lambda record: record[:3])
+
+    def place(self, path: Path, steps: ExitStack) -> str:
+        """Return where tasks can read a file or folder, privately, until the steps are undone."""
+        return _runner_class(self.runner).place(path, self.options, steps) or str(path)
+
     def _map(
         self, kind: type[TaskJob], items: Iterable[Any], cached: dict[str, Any], options: Any
     ) -> list[Any]:
@@ -219,7 +263,7 @@ class MRJobBackend(ClusterBackend):
             return archive
         if not (path := Path(archive).absolute()).is_file():
             raise FileNotFoundError(f"The packed environment {archive!r} is not a file.")
-        return _runner_class(self.runner).place(path, self.options, steps) or str(path)
+        return self.place(path, steps)
 
     def _job_options(self, n_jobs: int | None = None) -> dict[str, Any]:
         options = self.options | {"jobconf": JOBCONF | dict(self.jobconf or {})}
@@ -238,32 +282,46 @@ class MRJobBackend(ClusterBackend):
     def _run_job(
         self, kind: type[TaskJob], staged: Input, files: dict[str, Any], options: dict[str, Any]
     ) -> list[tuple[int, Any]]:
-        """Run a job with `files` in its distributed cache, and return its records by number."""
+        """Run a job, and return its records by number."""
         with ExitStack() as steps:
-            folder = private_folder(self.options.get("local_tmp_dir"), steps)
-            script = folder / "mrknn_task.py"
-            script.write_bytes(resources.files(__package__).joinpath("launcher.py").read_bytes())
-            for name, value in files.items():
-                with (folder / name).open("wb") as file:
-                    cloudpickle.dump(value, file, protocol=5)
-            uploads = [str(folder / name) for name in files]
-            ours = {
-                "mr_job_script": str(script),
-                "steps": [step.description(0) for step in kind([]).steps()],
-                "extra_args": [kind.__name__, __version__],
-                "input_paths": staged.paths,
-                "upload_files": combine_lists(options.get("upload_files"), uploads),
-                "local_tmp_dir": str(folder),
-            }
-            runner = steps.enter_context(_runner_class(self.runner)(**options | ours))
-            records = _read_output(runner.records())
-            self._counters = runner.counters()[0]
-            return records
+            runner = self._launch(kind, staged, files, options, steps)
+            return _read_output(runner.records(), lambda key, value: (int(key), decode(value)))
+
+    def _launch(
+        self,
+        kind: type[TaskJob],
+        staged: Input,
+        files: dict[str, Any],
+        options: dict[str, Any],
+        steps: ExitStack,
+    ) -> Runner:
+        """Run a job with `files` in its distributed cache. Its output lasts as the steps do."""
+        folder = private_folder(self.options.get("local_tmp_dir"), steps)
+        script = folder / "mrknn_task.py"
+        script.write_bytes(resources.files(__package__).joinpath("launcher.py").read_bytes())
+        for name, value in files.items():
+            with (folder / name).open("wb") as file:
+                cloudpickle.dump(value, file, protocol=5)
+        uploads = [str(folder / name) for name in files]
+        ours = {
+            "mr_job_script": str(script),
+            "steps": [step.description(0) for step in kind([]).steps()],
+            "extra_args": [kind.__name__, __version__],
+            "input_paths": staged.paths,
+            "upload_files": combine_lists(options.get("upload_files"), uploads),
+            "local_tmp_dir": str(folder),
+        }
+        runner = steps.enter_context(_runner_class(self.runner)(**options | ours))
+        runner.run()
+        self._counters = runner.counters()[0]
+        return runner
 
 
-def _read_output(lines: Iterable[bytes]) -> list[tuple[int, Any]]:
+def _read_output(
+    lines: Iterable[bytes], read: Callable[[bytes, bytes], tuple[int, Any]]
+) -> list[tuple[int, Any]]:
     """Return a job's records in order of their keys, or raise the first error that a task met."""
     return without_failures(
-        (-1, Failure(*decode(value))) if key == FAILURE else (int(key), decode(value))
+        (-1, Failure(*decode(value))) if key == FAILURE else read(key, value)
         for key, value in map(RecordProtocol().read, lines)
     )

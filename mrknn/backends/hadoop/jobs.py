@@ -1,8 +1,10 @@
 """The MRJobs. The search is imported only by steps that use it, since Numba is slow to load."""
 
 import pickle
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
@@ -11,9 +13,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mrjob.compat import jobconf_from_env
 from mrjob.job import MRJob
 
-from mrknn.backends.hadoop.records import FAILURE, RecordProtocol, decode, encode, line
-from mrknn.errors import CoverageError
-from mrknn.mapreduce.failures import Failure, should_retry
+from mrknn.backends.hadoop.records import (
+    FAILURE,
+    FAILURES_PROPERTY,
+    RecordProtocol,
+    decode,
+    encode,
+    line,
+)
+from mrknn.backends.hadoop.stages import Host, Record
+from mrknn.errors import BackendError, CoverageError
+from mrknn.mapreduce.failures import Failure, is_passing
 
 if TYPE_CHECKING:
     from mrknn.mapreduce import Neighbors
@@ -40,11 +50,19 @@ class TaskJob(MRJob):
             return pickle.load(file)
 
     def should_retry(self, error: Exception) -> bool:
-        """Return whether Hadoop has another attempt to make, and it might go better."""
-        step = "map" if jobconf_from_env("mapreduce.task.ismap") == "true" else "reduce"
-        attempt = int(jobconf_from_env("mapreduce.task.attempt.id", "0").rpartition("_")[2])
-        allowed = int(jobconf_from_env(f"mapreduce.{step}.maxattempts", 1))
-        return should_retry(error, attempt, allowed)
+        """Return whether Hadoop should make another attempt. It alone knows if any are left."""
+        return is_passing(error) and bool(jobconf_from_env(FAILURES_PROPERTY))
+
+    def _leave_word(self, error: Exception) -> None:
+        """Store an error for the driver, since Hadoop keeps nothing of a failed attempt."""
+        from mrknn.filesystems.hadoop import HadoopFileSystem
+
+        system, notes = HadoopFileSystem(), jobconf_from_env(FAILURES_PROPERTY)
+        with suppress(OSError, BackendError), tempfile.TemporaryDirectory() as folder:
+            note = Path(folder, jobconf_from_env("mapreduce.task.attempt.id"))
+            note.write_bytes(encode(Failure.of(error)) + b"\n")
+            system.make_folder(notes)
+            system.upload([note], notes)
 
     def _beat(self, done: threading.Event) -> None:
         while not done.wait(HEARTBEAT_SECONDS):
@@ -58,6 +76,7 @@ class TaskJob(MRJob):
             super().execute()
         except Exception as error:
             if self.should_retry(error):
+                self._leave_word(error)
                 raise
             self.stdout.write(line(FAILURE, Failure.of(error)))
         finally:
@@ -82,7 +101,49 @@ class ApplyJob(TaskJob):
 
 
 def _count_threads() -> int:
-    return int(jobconf_from_env("mapreduce.map.cpu.vcores", 1))
+    step = "reduce" if jobconf_from_env("mapreduce.task.ismap") == "false" else "map"
+    return int(jobconf_from_env(f"mapreduce.{step}.cpu.vcores", 1))
+
+
+def _lines(records: Iterable[Record]) -> Records:
+    for tag, group, order, value in records:
+        yield b"%s-%08d" % (tag.encode(), group), b"%012d\t%s" % (order, encode(value))
+
+
+def read_record(key: bytes, value: bytes) -> Record:
+    """Return the record that a stage wrote."""
+    (tag, _, group), (order, _, text) = key.partition(b"-"), value.partition(b"\t")
+    return Record(tag.decode(), int(group), int(order), decode(text))
+
+
+class MapStageJob(TaskJob):
+    """Map each item to records."""
+
+    def mapper(self, key: bytes, item: bytes) -> Records:
+        return _lines(self.cached("map")(Host(self.folder, _count_threads()), decode(item)))
+
+
+class FirstShuffleJob(MapStageJob):
+    """Map each item to records, and reduce them."""
+
+    def reducer(self, key: bytes, values: Iterator[bytes]) -> Records:
+        if key == FAILURE:
+            return ((key, value) for value in values)
+        decoded = (read_record(key, value).value for value in values)
+        host, group = Host(self.folder, _count_threads()), int(key.partition(b"-")[2])
+        return _lines(self.cached("reduce")(host, group, decoded))
+
+
+class LaterShuffleJob(FirstShuffleJob):
+    """Reduce the records of earlier jobs that have a tag."""
+
+    @cached_property
+    def prefix(self) -> bytes:
+        return f"{self.cached('tag')}-".encode()
+
+    def mapper(self, key: bytes, item: bytes) -> Records:
+        if key == FAILURE or key.startswith(self.prefix):
+            yield key, item
 
 
 class ReplicaJob(ApplyJob):

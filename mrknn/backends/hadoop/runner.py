@@ -1,7 +1,7 @@
 """What the backend asks of any mrjob runner."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,14 @@ class Runner(MRJobRunner):
     """Comes before one of mrjob's runners. Each instance runs one job, or stages for later ones."""
 
     def __init__(
-        self, progress: Callable[[float], object] = lambda share: None, **options: Any
+        self,
+        progress: Callable[[float], object] = lambda share: None,
+        after: Sequence["Runner"] = (),
+        **options: Any,
     ) -> None:
+        """With runners to come `after`, the job reads their output and not its own input."""
         super().__init__(stdin=io.BytesIO(), **options)
-        self.progress = progress
+        self.progress, self._after = progress, after
 
     @classmethod
     def _default_opts(cls) -> dict[str, Any]:
@@ -39,13 +43,19 @@ class Runner(MRJobRunner):
         """
         return None
 
-    def records(self) -> Iterator[bytes]:
-        """Run the job, and yield the lines of its output."""
+    def _get_input_paths(self) -> list[str]:
+        outputs = [f"{runner.get_output_dir()}/part-*" for runner in self._after]
+        return outputs or super()._get_input_paths()
+
+    def run(self) -> None:
         try:
-            self.run()
+            super().run()
         except StepFailedException as error:
             raise BackendError(f"The job failed. {error}") from error
-        yield from to_lines(self.cat_output())
+
+    def records(self) -> Iterator[bytes]:
+        """Yield the lines of the job's output."""
+        return to_lines(self.cat_output())
 
     def cleanup(self, mode: Any = None) -> None:
         super().cleanup(mode)

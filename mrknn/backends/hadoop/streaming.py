@@ -101,7 +101,8 @@ class StreamingRunner(Runner, HadoopJobRunner):
         return properties
 
     def _step_input_uris(self, step_num: int) -> list[str]:
-        return list(map(escaped, self._input_paths))
+        outputs = [f"{escaped(runner.get_output_dir())}/part-*" for runner in self._after]
+        return outputs or list(map(escaped, self._input_paths))
 
     def _step_output_uri(self, step_num: int) -> str:
         return as_path(self._output_dir)

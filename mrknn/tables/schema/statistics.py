@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from copy import copy
 from fractions import Fraction
 
 import numpy as np
@@ -76,12 +77,15 @@ class Statistics:
     The median comes from a count of each distinct value. If there are too many of those, all lose
     the fewest last bits that make them few enough. That number depends on the values alone, and a
     part of the rows never needs more than the whole, so parts merge to the same result.
+
+    Only a gap needs the median. Without `with_median` nothing is counted, and the lowest value
+    stands in for it.
     """
 
-    def __init__(self, n_columns: int, with_sums: bool) -> None:
+    def __init__(self, n_columns: int, with_sums: bool, with_median: bool = True) -> None:
         self.n_values = self.n_gaps = 0
         self.lowest, self.highest = math.inf, -math.inf
-        self._with_sums = with_sums
+        self._with_sums, self._with_median = with_sums, with_median
         self._sum = self._squares = Fraction(0)
         self._most_values = min(max(MOST_VALUES_IN_ALL // n_columns, FEWEST_VALUES), MOST_VALUES)
         self._n_dropped_bits = 0
@@ -98,9 +102,10 @@ class Statistics:
         self._widen(len(values), float(values[0]) + 0.0, float(values[-1]) + 0.0)
         if self._with_sums:
             self._add_sums(*exact_sums(values))
-        values = _truncated(values, self._n_dropped_bits)
-        starts = _starts(values)
-        self._count(values[starts], np.diff(starts, append=len(values)))
+        if self._with_median:
+            values = _truncated(values, self._n_dropped_bits)
+            starts = _starts(values)
+            self._count(values[starts], np.diff(starts, append=len(values)))
 
     def merge(self, other: "Statistics") -> None:
         """Take in the values of other rows."""
@@ -108,6 +113,7 @@ class Statistics:
         if other.n_values:
             self._widen(other.n_values, other.lowest, other.highest)
             self._add_sums(other._sum, other._squares)
+        if other.n_values and self._with_median:
             self._n_dropped_bits = max(self._n_dropped_bits, other._n_dropped_bits)
             self._count(other._values, other._counts)
 
@@ -135,8 +141,17 @@ class Statistics:
         starts = _starts(values)
         self._values, self._counts = values[starts], np.add.reduceat(counts, starts)
 
+    def settled(self) -> "Statistics":
+        """Return the same in a few bytes, once there are no more values to take in."""
+        settled = copy(self)
+        if len(self._values):
+            settled._values, settled._counts = np.array([self.median]), np.array([self.n_values])
+        return settled
+
     @property
     def median(self) -> float:
+        if not self._with_median:
+            return self.lowest
         ranks = [(self.n_values - 1) // 2, self.n_values // 2]
         middle = self._values[np.searchsorted(np.cumsum(self._counts), ranks, side="right")]
         return min(max(float(middle.mean()), self.lowest), self.highest)
