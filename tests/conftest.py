@@ -26,6 +26,10 @@ os.environ["MRJOB_CONF"] = os.devnull
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "alone: needs the whole of its cluster")
+
+
 def pytest_collection_modifyitems(items):
     reasons = {}
     if clusters.KIND != "hadoop":

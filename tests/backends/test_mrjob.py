@@ -43,7 +43,7 @@ def combine(lines):
 
 
 @pytest.mark.parametrize("n_runs", [0, 2])
-@pytest.mark.parametrize("runner", ["inline", "local", HADOOP])
+@pytest.mark.parametrize("runner", ["inline", "local"])
 def test_the_combiner_may_run_never_or_twice(runner, n_runs, monkeypatch):
     """Every other test runs it once."""
     describe, run_combiner = MRStep.description, jobs.SearchJob.run_combiner

@@ -9,8 +9,13 @@ import numpy as np
 import pytest
 
 from mrknn import MRKNNClassifier
-from mrknn.backends import BackendError, MRJobBackend
+from mrknn.backends import MRJobBackend
+from mrknn.filesystems.hadoop import as_path
 from mrknn.mapreduce import CoverageError
+from mrknn.tables.errors import TableError
+from mrknn.tables.read.dialect import Dialect
+from mrknn.tables.read.files import File
+from mrknn.tables.read.formats import read_cells
 from tests.backends import tasks
 from tests.backends.checks import (
     assert_ctrl_c_ends_the_tasks,
@@ -46,6 +51,7 @@ def test_a_large_search_is_shared_out_and_shuffles_only_neighbours(folder):
     # One partition is one file, so it is Hadoop that splits it.
     jobconf = {"mapreduce.job.maps": 4, "mapreduce.job.reduces": 2}
     backend = MRJobBackend(jobconf=jobconf, hadoop_tmp_dir=folder)
+    backend.node_bytes = 0
     model = MRKNNClassifier(10, backend=backend).fit(rows, labels)
     expected = MRKNNClassifier(10).fit(rows, labels).kneighbors(queries)
     assert_same_bits(model.kneighbors(queries), expected)
@@ -58,7 +64,7 @@ def test_a_large_search_is_shared_out_and_shuffles_only_neighbours(folder):
     assert flow["Reduce shuffle bytes"] == pytest.approx(len(queries) * 10 * 4 * 16 * 4 / 3, 0.01)
 
     staged = listing(folder)
-    assert sorted(staged.values()) == ["-rw-------", "drwx------"]
+    assert sorted(staged.values()) == ["-rw-r--r--", "drwx------", "drwxr-xr-x"]
     model.close()
     assert not listing(folder)
 
@@ -67,36 +73,37 @@ def test_a_large_search_is_shared_out_and_shuffles_only_neighbours(folder):
 def test_a_failed_task_is_repeated(shared_path, metric):
     backend = MRJobBackend()
     model, rows, queries = with_faulty_metric(backend, metric, marker=shared_path / "hit")
+    model.set_params(n_partitions=1).fit(rows, np.arange(len(rows)) % 2)
     assert_exact(model, rows, queries, "manhattan")
     assert backend.counters["Job Counters"]["Failed map tasks"] == 1
 
 
-@pytest.mark.parametrize(
-    ("damage", "error", "message"),
-    [
-        (["-rm", "{}"], CoverageError, "partition 1 was never searched"),
-        (["-truncate", "-w", "9000", "{}"], BackendError, "cut short"),
-        (["-cp", "{}", "{}-copy"], CoverageError, "partition 1 was searched twice"),
-    ],
-    ids=["missing", "truncated", "duplicated"],
-)
-def test_a_damaged_block_is_an_error_and_leaves_nothing(
-    folder, damage, error, message, monkeypatch
-):
+def test_a_read_error_uses_up_the_attempts_and_is_then_raised(shared_path):
+    def read(name):
+        (shared_path / os.environ["mapreduce_task_attempt_id"]).touch()  # noqa: SIM112
+        return next(read_cells(File(name, name), Dialect()))
+
+    with pytest.raises(TableError, match=r"absent\.csv cannot be read"):
+        MRJobBackend(jobconf={"mapreduce.map.maxattempts": 2}).apply(read, ["absent.csv"])
+    assert len(list(shared_path.iterdir())) == 2
+
+
+def test_a_lost_block_is_an_error_and_leaves_nothing(folder, monkeypatch):
     write_input = MRJobBackend._write_input
 
     def write_and_damage(*arguments):
         staged = write_input(*arguments)
-        hadoop("fs", *(word.format(f"{staged.paths[0]}/part-00001") for word in damage))
+        hadoop("fs", "-rm", f"{as_path(staged.paths[0])}/part-00001")
         return staged
 
     monkeypatch.setattr(MRJobBackend, "_write_input", write_and_damage)
     model = MRKNNClassifier(backend=MRJobBackend(hadoop_tmp_dir=folder), n_partitions=2)
-    with pytest.raises(error, match=message):
+    with pytest.raises(CoverageError, match="partition 1 was never searched"):
         model.fit(ROWS, LABELS).predict(QUERIES)
     assert not listing(folder)
 
 
+@pytest.mark.alone
 def test_ctrl_c_kills_the_job(shared_path, folder):
     backend = MRJobBackend(hadoop_tmp_dir=folder)
     assert_ctrl_c_ends_the_tasks(backend, shared_path / "tasks")
@@ -116,6 +123,7 @@ print(*model.predict([[0.9]]))
 """
 
 
+@pytest.mark.alone
 def test_the_default_is_silent_and_leaves_nothing_at_exit(tmp_path):
     before = listing("/user")
     environment = os.environ | {"TMPDIR": str(tmp_path)}

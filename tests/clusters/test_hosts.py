@@ -32,6 +32,7 @@ def test_tasks_run_on_workers_that_see_only_the_shared_folder(backend, tmp_path,
     assert set(backend.apply(look, range(2))) <= {(host, False, True, 1) for host in hosts.WORKERS}
 
 
+@pytest.mark.alone
 def test_the_answer_outlives_a_worker_host(backend, shared_path, kill_host):
     marker = shared_path / "stalled"
     model, rows, queries = with_faulty_metric(backend, faults.stalling_gap, marker=str(marker))

@@ -76,6 +76,8 @@ class Input(NamedTuple):
     n_records: int
     # At least, if Hadoop's blocks have their default size.
     n_mappers: int
+    # If not, it is removed straight after the job, and takes any output that lies inside it along.
+    is_reused: bool = True
 
 
 class MRJobBackend(ClusterBackend):
@@ -201,7 +203,8 @@ class MRJobBackend(ClusterBackend):
         The files that are `cached` appear in each task's folder.
         """
         with ExitStack() as steps:
-            staged, done = self._write_input([[item] for item in items], steps), list[Runner]()
+            staged = self._write_input([[item] for item in items], steps)._replace(is_reused=False)
+            done: list[Runner] = []
             for shuffle in shuffles or [None]:  # type: ignore[list-item]
                 options = self._job_options() | {"after": list(done)}
                 options["progress"] = lambda share: progress(share / max(len(shuffles), 1))
@@ -228,7 +231,7 @@ class MRJobBackend(ClusterBackend):
         if not (files := [[item] for item in items]):
             return []
         with ExitStack() as steps:
-            staged = self._write_input(files, steps)
+            staged = self._write_input(files, steps)._replace(is_reused=False)
             results = self._run_job(kind, staged, cached, options)
         if [number for number, _ in results] != list(range(len(files))):
             raise BackendError(f"The job gave {len(results)} results for {len(files)} items.")
@@ -308,6 +311,7 @@ class MRJobBackend(ClusterBackend):
             "steps": [step.description(0) for step in kind([]).steps()],
             "extra_args": [kind.__name__, __version__],
             "input_paths": staged.paths,
+            "is_input_reused": staged.is_reused,
             "upload_files": combine_lists(options.get("upload_files"), uploads),
             "local_tmp_dir": str(folder),
         }

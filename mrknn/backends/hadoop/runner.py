@@ -23,11 +23,12 @@ class Runner(MRJobRunner):
         self,
         progress: Callable[[float], object] = lambda share: None,
         after: Sequence["Runner"] = (),
+        is_input_reused: bool = True,
         **options: Any,
     ) -> None:
         """With runners to come `after`, the job reads their output and not its own input."""
         super().__init__(stdin=io.BytesIO(), **options)
-        self.progress, self._after = progress, after
+        self.progress, self._after, self._is_input_reused = progress, after, is_input_reused
 
     @classmethod
     def _default_opts(cls) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def _remove(client: Client, path: str) -> None:
 
 
 class StreamingRunner(Runner, HadoopJobRunner):
-    """mrjob builds the command, and `Client` runs it, in five JVMs where mrjob would start 18.
+    """mrjob builds the command, and `Client` runs it, in far fewer JVMs than mrjob would start.
 
     The job's input must have come from `place`. Its output goes inside that private folder,
     and Hadoop's client uploads the other files to the job's own private folder.
@@ -137,4 +137,5 @@ class StreamingRunner(Runner, HadoopJobRunner):
             yield from lines
 
     def _cleanup_hadoop_tmp(self) -> None:
-        _remove(self._client, self._output_dir)
+        if self._is_input_reused:
+            _remove(self._client, self._output_dir)
