@@ -43,7 +43,7 @@ def pack(attributes: State, model: Model | None) -> State:
     """Return an estimator's state."""
     state: State = dict.fromkeys(["rows", "labels", "values", "encoder"])
     if model is not None:
-        rows, targets = model.training().rows, model.whole_targets()
+        rows, targets = model.whole_rows(), model.whole_targets()
         state["rows"], state["encoder"] = rows, model.encoder and model.encoder.state()
         if issparse(rows):
             state["rows"] = rows.data, rows.indices, rows.indptr, rows.shape

@@ -24,7 +24,7 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
 
 def all_frozen(value: Any) -> Any:
     """Freeze an array, or those in a named tuple. Anything else is returned as it is."""
-    if hasattr(value, "_make"):
+    if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(map(all_frozen, value))
     return frozen(value) if isinstance(value, np.ndarray) else value
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,10 @@ from mrknn.search import Method, Rows, Workers
 from mrknn.search.topk.lists import Lists
 from mrknn.search.topk.ties import COUNTS
 from mrknn.sources import ArraySource, Block, Source
+from mrknn.sources.base import run_between
 from mrknn.sources.mapped import hold_map, is_large_map
+
+MOST_JOINED_BYTES = 2**28
 
 
 class Runtime(NamedTuple):
@@ -90,14 +94,38 @@ class Model:
         start, stop, _ = run.indices(self.n_rows)
         blocks = self.source.between(start, stop)
         if self.idle is not None:
-            blocks.append(self.idle.take(slice(*np.searchsorted(self.idle.ids, [start, stop]))))
+            blocks.append(self.idle.take(run_between(self.idle.ids, self.n_rows, start, stop)))
         return Block.joined(blocks)._replace(ids=start)
 
     def whole_targets(self) -> Any:
         """Return the targets with every row's, which a stored model leaves on disk."""
         if self.targets is None or self.targets.is_held:
             return self.targets
-        return self.targets.holding(self.training().terms)
+        blocks = [
+            block._replace(rows=np.empty((block.rows.shape[0], 0))) for block in self._blocks()
+        ]
+        return self.targets.holding(Block.joined(blocks).terms)
+
+    def _blocks(self) -> list[Block]:
+        return self.source.between(0, self.n_rows) + ([self.idle] if self.idle else [])
+
+    def whole_rows(self) -> Rows:
+        """Return all the training rows: in a temporary file, if they are many and on disk."""
+        source = self.source
+        if (
+            isinstance(source, ArraySource)
+            or source.is_sparse
+            or source.n_bytes <= MOST_JOINED_BYTES
+        ):
+            return self.training().rows
+        blocks, shape = self._blocks(), (self.n_rows, source.n_features)
+        with TemporaryFile() as file:
+            rows = np.memmap(
+                file, np.result_type(*{block.rows.dtype for block in blocks}), "w+", shape=shape
+            )
+        for block in blocks:
+            rows[places_of(block)] = block.rows
+        return np.asarray(rows)
 
     def checked(self, queries: Rows, n_jobs: int | None) -> Rows:
         """Return queries, or raise ValueError if they cannot be searched."""
@@ -109,7 +137,7 @@ class Model:
         """Return the number of queries."""
         return self.n_rows if queries is None else queries.shape[0]
 
-    def _loader(self, queries: Rows | None) -> tuple[Callable[[slice], Block], int]:
+    def loader(self, queries: Rows | None) -> tuple[Callable[[slice], Block], int]:
         """Return what loads a run of the queries, and the size of one."""
         source = self.source
         if queries is None:
@@ -137,7 +165,7 @@ class Model:
             )
         if question.ties not in TIES:
             raise ValueError(f"The 'ties' parameter must be one of {TIES}. Got {question.ties!r}.")
-        request, (load, n_bytes) = Request(None, k + (queries is None)), self._loader(queries)
+        request, (load, n_bytes) = Request(None, k + (queries is None)), self.loader(queries)
         if answerer.questions or answerer.keeps:
             collect: Any = "ties" if question.ties == "share" else "nearest"
             request = request._replace(terms=source.blank or COUNTS, collect=collect)

@@ -69,8 +69,10 @@ class ArraySource(Source):
         self.partitioning = Partitioning.of(splits, boxes)
 
     def blocks(self, partition: int) -> Iterator[Block]:
-        index, ids, terms = self.held[partition]
-        yield Block(index.rows(0, index.n_rows), ids, terms)
+        yield self.held[partition].take(slice(0, self.sizes[partition]))
+
+    def _readable(self, partition: int) -> Iterator[IndexedBlock]:
+        yield self.held[partition]
 
     def indexes(self, partition: int, workers: Workers) -> Iterator[IndexedBlock]:
         yield self.held[partition]

@@ -22,6 +22,13 @@ def as_array(ids: Ids, n_rows: int) -> NDArray[np.int64]:
     return ids if isinstance(ids, np.ndarray) else np.arange(ids, ids + n_rows)
 
 
+def run_between(ids: Ids, n_rows: int, start: int, stop: int) -> slice:
+    """Return the run of a block's rows whose ids are from `start` to `stop`."""
+    if isinstance(ids, np.ndarray):
+        return slice(*ids.searchsorted([start, stop]).tolist())
+    return slice(max(start - ids, 0), min(stop - ids, n_rows))
+
+
 def take_rows(rows: Rows, part: slice | NDArray[np.integer]) -> Rows:
     """Return some dense or sparse rows. For short rows, `take` is far quicker than indexing."""
     is_scattered = isinstance(rows, np.ndarray) and not isinstance(part, slice)
@@ -41,18 +48,12 @@ class IndexedBlock(NamedTuple):
     ids: Ids
     terms: Terms | None = None
 
-    def between(self, start: int, stop: int) -> "Block | None":
-        """Return the rows whose ids are from `start` to `stop`, if there are any."""
-        if isinstance(self.ids, np.ndarray):
-            low, high = self.ids.searchsorted([start, stop]).tolist()
-            ids: Ids = self.ids[low:high]
-        else:
-            low, high = max(start - self.ids, 0), min(stop - self.ids, self.searcher.n_rows)
-            ids = self.ids + low
-        if low >= high:
-            return None
-        terms = self.terms and self.terms.take(slice(low, high))
-        return Block(self.searcher.rows(low, high), ids, terms)
+    def take(self, run: slice) -> "Block":
+        """Return a run of the rows."""
+        ids = self.ids[run] if isinstance(self.ids, np.ndarray) else self.ids + run.start
+        return Block(
+            self.searcher.rows(run.start, run.stop), ids, self.terms and self.terms.take(run)
+        )
 
 
 class Block(NamedTuple):
@@ -186,10 +187,13 @@ class Source(ABC):
 
     def between(self, start: int, stop: int) -> list[Block]:
         """Return the rows whose ids are from `start` to `stop`, in any number of blocks."""
-        with Workers() as alone:
-            parts = [
-                block.between(start, stop)
-                for partition in range(self.n_partitions)
-                for block in self.indexes(partition, alone)
-            ]
-        return [part for part in parts if part]
+        runs = (
+            (block, run_between(block.ids, self.sizes[partition], start, stop))
+            for partition in range(self.n_partitions)
+            for block in self._readable(partition)
+        )
+        return [block.take(run) for block, run in runs if run.start < run.stop]
+
+    def _readable(self, partition: int) -> Iterator[Block] | Iterator[IndexedBlock]:
+        """Yield a partition in the form from which some of its rows are quickest to take."""
+        return self.blocks(partition)

@@ -24,6 +24,7 @@ PROCESSES = JoblibBackend(inline=False)
 def path(tmp_path, monkeypatch):
     monkeypatch.setattr(mapped, "MOST_COPIED_VALUES", 10_000)
     monkeypatch.setattr(mapped, "PARTITION_BYTES", 30_000)
+    monkeypatch.setattr("mrknn.prediction.model.MOST_JOINED_BYTES", 10_000)
     np.save(tmp_path / "rows.npy", ROWS)
     return tmp_path / "rows.npy"
 

@@ -50,6 +50,8 @@ def to_json(value: Any, put: Callable[[NDArray[Any]], int]) -> Any:
         return {"scalar": to_json(np.asarray(value), put)}
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if isinstance(value, type) and _is_record(value):
+        return {"class": [value.__module__, value.__name__]}
     if _is_record(kind := type(value)):
         state = list(value) if isinstance(value, tuple) else value.__getstate__()
         return {"record": [kind.__module__, kind.__name__, to_json(state, put)]}
@@ -64,10 +66,15 @@ def to_json(value: Any, put: Callable[[NDArray[Any]], int]) -> Any:
     raise NotPlainError(f"{value!r} is not plain data")
 
 
-def _record(module: str, name: str, state: Any) -> Any:
+def _class(module: str, name: str) -> Any:
     kind = getattr(sys.modules.get(module), name, None)
     if not (isinstance(kind, type) and _is_record(kind)):
         raise ValueError(f"{module}.{name} is no part of an index.")
+    return kind
+
+
+def _record(module: str, name: str, state: Any) -> Any:
+    kind = _class(module, name)
     if issubclass(kind, tuple):
         return tuple.__new__(kind, state)
     record: Any = object.__new__(kind)
@@ -95,6 +102,6 @@ def from_json(described: Any, memory: Any) -> Any:
         from scipy.sparse import csr_array
 
         return csr_array(tuple(content[:3]), content[3])
-    if kind == "record":
-        return _record(*content)
+    if kind in ("record", "class"):
+        return _record(*content) if kind == "record" else _class(*content)
     return content[()] if kind == "scalar" else {"tuple": tuple, "dict": dict}[kind](content)

@@ -68,6 +68,7 @@ class StoredSource(Source):
         self.entries, self._files = entries, files
         self.sizes = [entry.n_rows for entry in entries]
         self.has_copies = any(entry.has_copies for entry in entries)
+        self._version = _index_version()
         self._opened: dict[int, IndexedBlock] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -80,7 +81,7 @@ class StoredSource(Source):
         return self._files[section.file].get(section)
 
     def _is_current(self, entry: Entry) -> bool:
-        return bool(entry.cache and entry.cache_version and entry.cache_version == _index_version())
+        return bool(entry.cache and self._version and entry.cache_version == self._version)
 
     def _labelled(self, content: Any, entry: Entry) -> tuple[Any, Any, Terms | None]:
         ids, *arrays = self._get(entry.labels)
