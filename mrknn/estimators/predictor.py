@@ -3,16 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from mrknn.estimators.base import ARRAY_CHECKS, NeighborsEstimator
 from mrknn.estimators.inputs import FeatureWeights, check_feature_weights, explain_table
-from mrknn.estimators.parameters import check_k
+from mrknn.estimators.parameters import check_k, check_option
 from mrknn.estimators.targets import plain_targets
 from mrknn.prediction.model import Model
-from mrknn.prediction.targets import Question
+from mrknn.prediction.targets import Labels, Question
 from mrknn.prediction.weights import Weights
 from mrknn.search import Metric, Rows
 from mrknn.tables.encode.encoder import Encoder, Summary
@@ -53,7 +54,7 @@ class NeighborsPredictor(NeighborsEstimator):
         if self.scale is None and self.feature_weights is None:
             self._fit_rows(data, targets)
         else:
-            encoder = self._fit_encoder(data, column_names(X))
+            encoder = self._fit_encoder(data, column_names(X), targets)
             self._fit_rows(encoder.transform(data), targets, encoder)
         return data, y
 
@@ -69,7 +70,7 @@ class NeighborsPredictor(NeighborsEstimator):
         check_consistent_length(table, y)
         return table, y
 
-    def _fit_encoder(self, data: Table | Rows, names: list[str] | None) -> Encoder:
+    def _fit_encoder(self, data: Table | Rows, names: list[str] | None, targets: Any) -> Encoder:
         is_estimated = isinstance(self.metric, str) and self.metric in ESTIMATED_METRICS
         metric = Metric(self.metric) if is_estimated else self._named_metric()
         if metric.name in ("precomputed", "haversine"):
@@ -82,9 +83,16 @@ class NeighborsPredictor(NeighborsEstimator):
             return encoder
         if is_estimated or metric.definition.ratio:
             raise ValueError(f"feature_weights would have no effect under metric={self.metric!r}.")
-        return replace(
-            encoder, weights=check_feature_weights(self.feature_weights, encoder.columns)
-        )
+        if not isinstance(self.feature_weights, str):
+            weights = check_feature_weights(self.feature_weights, encoder.columns)
+            return replace(encoder, weights=weights)
+        check_option(self.feature_weights, "feature_weights", ("auto",))
+        # Its trees and its optimiser take longer to import than most fits take.
+        from mrknn.estimators.relevance import choose_sample, learn_weights
+
+        ids = choose_sample(data.shape[0], encoder)
+        known = np.column_stack(targets.codes) if isinstance(targets, Labels) else targets.values
+        return learn_weights(encoder, encoder.transform(data[ids]), known[ids], metric, self.n_jobs)
 
     def _adopt(self, model: Model) -> None:
         encoder = model.encoder
