@@ -14,7 +14,7 @@ from mrknn.prediction.weights import Weights
 class MRKNNClassifier(NeighborsVoter):
     """Exact k-nearest-neighbour classification, on local cores or a cluster.
 
-    Neighbours are ordered by distance and then by training row, and a tied vote goes to the first
+    Rows tied at the K-th distance share the places that are left, and a tied vote goes to the first
     of `classes_`. Results are bit-identical for every backend, algorithm and partitioning. In each
     query method, `X=None` means leave-one-out on the training rows.
 
@@ -24,10 +24,12 @@ class MRKNNClassifier(NeighborsVoter):
         The K of `predict`, `predict_proba`, `score` and `kneighbors`.
     max_k : int, default=None
         The largest K of the `*_all_k` methods. None means `n_neighbors`.
-    weights : {"uniform", "distance"} or callable, default="uniform"
+    weights : {"uniform", "distance", "tricube", "gaussian"} or callable, default="uniform"
         A callable takes an array of distances and returns weights of the same shape.
     class_weight : dict, list of dicts or "balanced", default=None
         A factor on each class's votes. A list has a dict for each output.
+    ties : {"share", "first"}, default="share"
+        "first" counts exactly the rows that `kneighbors` returns: of tied rows, the earlier ones.
     scale : {"minmax", "standard", "none"}, default=None
         None reads X as scikit-learn does. Otherwise X is a table: pandas, polars, Arrow or an
         array. Numbers, dates and times are scaled, and their gaps take the training median. Text,
@@ -81,6 +83,7 @@ class MRKNNClassifier(NeighborsVoter):
         max_k: int | None = None,
         weights: Weights = "uniform",
         class_weight: ClassWeight = None,
+        ties: str = "share",
         scale: str | None = None,
         feature_weights: FeatureWeights = None,
         metric: Any = "minkowski",
@@ -97,6 +100,7 @@ class MRKNNClassifier(NeighborsVoter):
         self.max_k = max_k
         self.weights = weights
         self.class_weight = class_weight
+        self.ties = ties
         self.scale = scale
         self.feature_weights = feature_weights
         self.metric = metric
@@ -109,15 +113,16 @@ class MRKNNClassifier(NeighborsVoter):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Keep a copy of the training rows and their labels.
 
         Parameters
         ----------
         X : {array-like, sparse matrix, table} of shape (n_rows, n_features)
-            A read-only `np.memmap` of more than 2**25 values is not copied, and must not change.
         y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        sample_weight : array-like of shape (n_rows,), default=None
+            A factor on each row's vote. A row of weight 0 is never a neighbour.
         """
         with self._refitting() as draft:
-            draft._fit_targets(X, y)
+            draft._fit_targets(X, y, sample_weight)
         return self

@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.utils import check_scalar
 
+from mrknn.prediction.question import TIES
 from mrknn.prediction.weights import check_weights
 from mrknn.search.method import ALGORITHMS
 from mrknn.tables.encode.encoder import SCALES
@@ -30,6 +31,8 @@ def check_parameters(parameters: dict[str, Any]) -> None:
     for name, value in parameters.items():
         if name == "algorithm":
             check_option(value, name, ALGORITHMS)
+        elif name == "ties":
+            check_option(value, name, TIES)
         elif name == "scale":
             check_option(value, name, (None, *SCALES))
         elif value is None:

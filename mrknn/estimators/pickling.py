@@ -7,6 +7,7 @@
 | `rows` | An array, a CSR matrix's (data, indices, indptr, shape), or None before `fit` |
 | `labels` | A classifier's `classes`, `codes` and `class_weights`, each a list by output |
 | `values` | A regressor's targets |
+| `sample_weight` | An array, or None |
 | `encoder` | The `state()` of the `Encoder` that made the rows, or None |
 """
 
@@ -26,14 +27,14 @@ State = dict[str, Any]
 
 
 def _from_format_1(old: State) -> State:
-    """Format 1 was the estimator's `vars`."""
+    """Format 1 was the estimator's `vars`, and gave tied places to the earlier rows."""
     rows, values = old.pop("_rows", None), old.pop("_targets", None)
     labels = {name: old.pop(f"_{name}", None) for name in ("codes", "class_weights")}
     labels["classes"] = old["classes_"] if old.get("outputs_2d_") else [old.get("classes_")]
     if "weights" in old:
-        old |= {"scale": None, "feature_weights": None}
+        old |= {"ties": "first", "scale": None, "feature_weights": None}
     targets = {"labels": labels["codes"] and labels, "values": values}
-    return {"attributes": old, "rows": rows, "encoder": None, **targets}
+    return {"attributes": old, "rows": rows, "sample_weight": None, "encoder": None, **targets}
 
 
 MIGRATIONS = [_from_format_1]
@@ -41,10 +42,11 @@ MIGRATIONS = [_from_format_1]
 
 def pack(attributes: State, model: Model | None) -> State:
     """Return an estimator's state."""
-    state: State = dict.fromkeys(["rows", "labels", "values", "encoder"])
+    state: State = dict.fromkeys(["rows", "labels", "values", "sample_weight", "encoder"])
     if model is not None:
         rows, targets = model.whole_rows(), model.whole_targets()
         state["rows"], state["encoder"] = rows, model.encoder and model.encoder.state()
+        state["sample_weight"] = targets and targets.sample_weight
         if issparse(rows):
             state["rows"] = rows.data, rows.indices, rows.indptr, rows.shape
         if isinstance(targets, Labels):
@@ -71,7 +73,7 @@ def unpack(state: State) -> tuple[State, Rows | None, Labels | Values | None, En
         state = deepcopy(state)
     if isinstance(rows, tuple):
         rows = csr_array(rows[:3], shape=rows[3])
-    targets = None if state["values"] is None else Values(state["values"])
-    labels = state["labels"] and Labels(**state["labels"])
+    targets = None if state["values"] is None else Values(state["values"], state["sample_weight"])
+    labels = state["labels"] and Labels(**state["labels"], sample_weight=state["sample_weight"])
     encoder = state["encoder"] and Encoder.from_state(state["encoder"])
     return state["attributes"], rows, labels or targets, encoder

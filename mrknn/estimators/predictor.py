@@ -9,7 +9,12 @@ from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from mrknn.estimators.base import ARRAY_CHECKS, NeighborsEstimator
-from mrknn.estimators.inputs import FeatureWeights, check_feature_weights, explain_table
+from mrknn.estimators.inputs import (
+    FeatureWeights,
+    check_feature_weights,
+    check_sample_weight,
+    explain_table,
+)
 from mrknn.estimators.parameters import check_k, check_option
 from mrknn.estimators.targets import plain_targets
 from mrknn.prediction.model import Model
@@ -28,6 +33,7 @@ class NeighborsPredictor(NeighborsEstimator):
 
     max_k: int | None
     weights: Weights
+    ties: str
     scale: str | None
     feature_weights: FeatureWeights
 
@@ -43,14 +49,14 @@ class NeighborsPredictor(NeighborsEstimator):
         """Whether the model is given X's own columns, and not a transformer's."""
         return True
 
-    def _targets(self, y: NDArray[Any]) -> Any:
+    def _targets(self, y: NDArray[Any], sample_weight: NDArray[np.float64] | None) -> Any:
         """Return the `Labels` or `Values` of a checked y."""
         raise NotImplementedError
 
-    def _fit_targets(self, X: Any, y: Any) -> tuple[Table | Rows, NDArray[Any]]:
+    def _fit_targets(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table | Rows, NDArray[Any]]:
         """Fit, and return X and y as they were checked."""
         data, y = self._read_training(X, plain_targets(y))
-        targets = self._targets(y)
+        targets = self._targets(y, check_sample_weight(sample_weight, len(y)))
         if self.scale is None and self.feature_weights is None:
             self._fit_rows(data, targets)
         else:
@@ -75,8 +81,12 @@ class NeighborsPredictor(NeighborsEstimator):
         metric = Metric(self.metric) if is_estimated else self._named_metric()
         if metric.name in ("precomputed", "haversine"):
             raise ValueError(f"metric={metric.name!r} takes neither scale nor feature_weights.")
+        votes = targets.sample_weight
+        voters = None if votes is None or votes.all() else np.flatnonzero(votes)
         if isinstance(data, Table):
-            encoder = Encoder.of(Summary.of(data, str(self.scale)), metric)
+            encoder = Encoder.of(
+                Summary.of(data if voters is None else data[voters], str(self.scale)), metric
+            )
         else:
             encoder = Encoder.of_rows(data, names, metric)
         if self.feature_weights is None:
@@ -90,7 +100,8 @@ class NeighborsPredictor(NeighborsEstimator):
         # Its trees and its optimiser take longer to import than most fits take.
         from mrknn.estimators.relevance import choose_sample, learn_weights
 
-        ids = choose_sample(data.shape[0], encoder)
+        voters = np.arange(data.shape[0]) if voters is None else voters
+        ids = voters[choose_sample(len(voters), encoder)]
         known = np.column_stack(targets.codes) if isinstance(targets, Labels) else targets.values
         return learn_weights(encoder, encoder.transform(data[ids]), known[ids], metric, self.n_jobs)
 
@@ -117,7 +128,7 @@ class NeighborsPredictor(NeighborsEstimator):
     def _question(self, all_k: bool, shares: bool = False) -> Question:
         name = "max_k" if all_k and self.max_k is not None else "n_neighbors"
         k = check_k(getattr(self, name), name)
-        return Question(k, 1 if all_k else k, self.weights, shares, name)
+        return Question(k, 1 if all_k else k, self.weights, shares, name, self.ties)
 
     def _answer(self, X: Any, all_k: bool, shares: bool = False) -> list[NDArray[Any]]:
         return self._model.answer(self._queries(X), self._question(all_k, shares), self._runtime)

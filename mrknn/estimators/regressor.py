@@ -18,10 +18,9 @@ from mrknn.prediction.weights import Weights
 class NeighborsAverager(MultiOutputMixin, RegressorMixin, NeighborsPredictor):
     """What the two regressors share: everything but their parameters and the choice of K."""
 
-    def _targets(self, y: NDArray[Any]) -> Values:
-        return Values(
-            check_array(y, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="y")
-        )
+    def _targets(self, y: NDArray[Any], sample_weight: NDArray[np.float64] | None) -> Values:
+        checks: Any = {"ensure_2d": False, "dtype": np.float64, "order": "C", "copy": True}
+        return Values(check_array(y, input_name="y", **checks), sample_weight)
 
     def predict(self, X: ArrayLike | None) -> NDArray[np.float64]:
         """Return each query's target: shape (n_queries,), or (n_queries, n_outputs)."""
@@ -65,6 +64,7 @@ class MRKNNRegressor(NeighborsAverager):
         *,
         max_k: int | None = None,
         weights: Weights = "uniform",
+        ties: str = "share",
         scale: str | None = None,
         feature_weights: FeatureWeights = None,
         metric: Any = "minkowski",
@@ -80,6 +80,7 @@ class MRKNNRegressor(NeighborsAverager):
         self.n_neighbors = n_neighbors
         self.max_k = max_k
         self.weights = weights
+        self.ties = ties
         self.scale = scale
         self.feature_weights = feature_weights
         self.metric = metric
@@ -92,8 +93,8 @@ class MRKNNRegressor(NeighborsAverager):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Keep a copy of the training rows, and of targets of shape (n_rows,) or (n_rows, n)."""
         with self._refitting() as draft:
-            draft._fit_targets(X, y)
+            draft._fit_targets(X, y, sample_weight)
         return self

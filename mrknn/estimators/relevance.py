@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+from threadpoolctl import threadpool_limits
 
 from mrknn.search import Method, Metric, Workers
 from mrknn.tables.encode.encoder import Encoder
@@ -180,7 +181,8 @@ def learn_weights(
     equal, n_rows = np.ones(len(encoder.columns)), len(rows)
     if n_rows < FEWEST_ROWS or len(equal) == 1:
         return replace(encoder, weights=equal)
-    with Workers(n_jobs) as workers:
+    # The optimiser's tiny matrices would wake BLAS's threads, which then spin.
+    with Workers(n_jobs) as workers, threadpool_limits(1, "blas"):
         Method(metric).check(rows, workers)
         sample = _Sample(rows, targets.reshape(n_rows, -1), encoder, metric, workers)
         sample = sample.take(np.random.default_rng(0).permutation(n_rows))

@@ -32,9 +32,10 @@ class NeighborsVoter(MultiOutputMixin, ClassifierMixin, NeighborsPredictor):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _targets(self, y: NDArray[Any]) -> Labels:
+    def _targets(self, y: NDArray[Any], sample_weight: NDArray[np.float64] | None) -> Labels:
         classes, codes = encode_outputs(y, self.n_jobs)
-        return Labels(classes, codes, resolve_class_weight(self.class_weight, classes))
+        class_weights = resolve_class_weight(self.class_weight, classes)
+        return Labels(classes, codes, class_weights, sample_weight)
 
     def _adopt(self, model: Model) -> None:
         classes = model.targets.classes

@@ -2,10 +2,27 @@
 
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mrknn import MRKNNClassifier, MRKNNClassifierCV, MRKNNRegressor, MRKNNTransformer
+from mrknn import (
+    MRKNNClassifier,
+    MRKNNClassifierCV,
+    MRKNNRegressor,
+    MRKNNRegressorCV,
+    MRKNNTransformer,
+)
+
+REPEATS = {
+    f"check_sample_weight_equivalence_on_{form}_data": (
+        "A weight multiplies a row's vote, whereas its copies would take other neighbours' places."
+    )
+    for form in ("dense", "sparse")
+}
 
 
 def expected_failures(estimator):
+    return REPEATS | own_failures(estimator)
+
+
+def own_failures(estimator):
     if isinstance(estimator, MRKNNClassifierCV):
         return {
             "check_class_weight_classifiers": (
@@ -27,7 +44,9 @@ def expected_failures(estimator):
         MRKNNClassifier(metric="precomputed"),
         MRKNNClassifierCV(),
         MRKNNClassifierCV(cv=2),
+        MRKNNClassifier(scale="minmax", feature_weights="auto"),
         MRKNNRegressor(),
+        MRKNNRegressorCV(),
         MRKNNTransformer(),
     ],
     expected_failed_checks=expected_failures,

@@ -27,14 +27,14 @@ class MRKNNClassifierCV(NeighborsTuner, NeighborsVoter):
         since each row's label would otherwise leak into its own score.
     scoring : str, callable or None, default=None
         Any scikit-learn scorer. None is accuracy.
-    weights : {"uniform", "distance"}, callable or a list of them, default="uniform"
+    weights : str, callable or a list of them, default="uniform"
         Each is scored for every K. A tie goes to the earlier one.
     scaler : transformer, default=None
         Fitted to each fold's training rows and labels, as in a pipeline. The final model and
         leave-one-out use one that is fitted to all rows.
     class_weight, scale, feature_weights
         As for `MRKNNClassifier`. Each fold takes what they need from its own training rows.
-    metric, p, metric_params, algorithm, leaf_size, backend, n_partitions, n_jobs, verbose
+    ties, metric, p, metric_params, algorithm, leaf_size, backend, n_partitions, n_jobs, verbose
         As for `MRKNNClassifier`.
 
     Attributes
@@ -74,6 +74,7 @@ class MRKNNClassifierCV(NeighborsTuner, NeighborsVoter):
         weights: Weights | Sequence[Weights] = "uniform",
         scaler: Any = None,
         class_weight: ClassWeight = None,
+        ties: str = "share",
         scale: str | None = None,
         feature_weights: FeatureWeights = None,
         metric: Any = "minkowski",
@@ -92,6 +93,7 @@ class MRKNNClassifierCV(NeighborsTuner, NeighborsVoter):
         self.weights: Any = weights
         self.scaler = scaler
         self.class_weight = class_weight
+        self.ties = ties
         self.scale = scale
         self.feature_weights = feature_weights
         self.metric = metric

@@ -1,8 +1,9 @@
 """Score every K on some held-out rows, from one search."""
 
+import inspect
 import warnings
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from sklearn.utils import _safe_indexing
 from mrknn.estimators.classifier import MRKNNClassifier
 from mrknn.estimators.predictor import NeighborsPredictor
 from mrknn.estimators.regressor import MRKNNRegressor
+from mrknn.prediction.accuracy import AccuracyCounter
 from mrknn.prediction.batches import Batch
 from mrknn.prediction.leave_one_out import deal
 from mrknn.prediction.targets import Question
@@ -33,8 +35,16 @@ class Grid(NamedTuple):
 
 
 def take(X: Any, rows: NDArray[np.intp]) -> Any:
-    """Return some rows of any table."""
-    return X[rows] if isinstance(X, Table) else _safe_indexing(X, rows)
+    """Return some rows of any table or array. None stays None."""
+    return X[rows] if isinstance(X, Table) else None if X is None else _safe_indexing(X, rows)
+
+
+class HeldOut(NamedTuple):
+    """Rows to be scored on."""
+
+    X: Any
+    y: NDArray[Any]
+    sample_weight: NDArray[np.float64] | None
 
 
 class Fold(NeighborsPredictor):
@@ -43,6 +53,11 @@ class Fold(NeighborsPredictor):
     _held_out: Any
     _found: Batch
     _is_training = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit in place: no other thread sees a fold."""
+        self._fit_targets(X, y, sample_weight)
+        return self
 
     def parts(self) -> NDArray[np.uint8]:
         """Return the part of each training row, among five that are alike in their targets."""
@@ -66,39 +81,43 @@ class Fold(NeighborsPredictor):
         return self._model.answer_found(self._found, self._question(all_k, shares), self._runtime)
 
     def _search(self, X: Any, k: int) -> Batch:
-        question = self._question(all_k=True)._replace(k=k)
-        return self._model.search(self._queries(X), question, self._runtime)
+        return self._model.search(self._queries(X), Question(k, ties=self.ties), self._runtime)
 
-    def score_held_out(self, X: Any, y: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
+    def score_held_out(self, rows: HeldOut, grid: Grid) -> NDArray[np.float64]:
         """Return scores of shape (max_k, n_weightings)."""
-        return self._ask_scorer(X, y, self._search(X, grid.max_k), grid)
+        return self._ask_scorer(rows, self._search(rows.X, grid.max_k), grid)
 
-    def score_left_out(self, X: Any, y: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
-        """Return scores of shape (1 + n_parts, max_k, n_weightings) on the training rows X.
+    def score_left_out(self, rows: HeldOut, grid: Grid) -> NDArray[np.float64]:
+        """Return scores of shape (1 + n_parts, max_k, n_weightings) on the training rows.
 
         They are those of the pooled leave-one-out predictions, and then of each part of them.
         """
         found, parts = self._search(None, grid.max_k), self.parts()
         self._is_training = True
-        scores = [self._ask_scorer(X, y, found, grid)]
+        scores = [self._ask_scorer(rows, found, grid)]
         for part in range(parts.max() + 1):
-            rows: Any = np.flatnonzero(parts == part)
-            lists = found.take(rows)
+            ids = np.flatnonzero(parts == part)
             # A part that lacks a rare class may have no score, although the whole has one.
             with warnings.catch_warnings(action="ignore"):
                 try:
-                    scores.append(self._ask_scorer(take(X, rows), y[rows], lists, grid))
+                    some = HeldOut(*(take(field, ids) for field in rows))
+                    scores.append(self._ask_scorer(some, found.take(ids), grid))
                 except ValueError:
                     scores.append(np.full_like(scores[0], np.nan))
         return np.array(scores)
 
-    def _ask_scorer(self, X: Any, y: NDArray[Any], found: Batch, grid: Grid) -> NDArray[np.float64]:
+    def _ask_scorer(self, rows: HeldOut, found: Batch, grid: Grid) -> NDArray[np.float64]:
         scorer = check_scoring(self, grid.scoring)
-        self._held_out, self._found = X, found
+        self._held_out, self._found = rows.X, found
+        weighing = {}
+        if rows.sample_weight is not None:
+            if "sample_weight" not in inspect.signature(scorer).parameters:
+                raise ValueError("With sample_weight, the scorer must take sample_weight too.")
+            weighing["sample_weight"] = rows.sample_weight
         scores = np.empty((grid.max_k, len(grid.weightings)))
         for rank, choice in np.ndindex(scores.shape):
             self.n_neighbors, self.weights = rank + 1, grid.weightings[choice]
-            scores[rank, choice] = scorer(self, X, y)
+            scores[rank, choice] = scorer(self, rows.X, rows.y, **weighing)
         return scores
 
 
@@ -133,18 +152,20 @@ class FoldClassifier(Fold, MRKNNClassifier):
         tables = [dict(zip(names.tolist(), weights, strict=True)) for names, weights in outputs]
         return y, {"class_weight": tables}
 
-    def score_held_out(self, X: Any, y: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
+    def score_held_out(self, rows: HeldOut, grid: Grid) -> NDArray[np.float64]:
         if grid.scoring in (None, "accuracy"):
-            return self._accuracies(X, y, Question(grid.max_k), grid.weightings)
-        return super().score_held_out(X, y, grid)
+            question = Question(grid.max_k, ties=self.ties)
+            return self._accuracies(rows.X, rows.y, question, grid.weightings, rows.sample_weight)
+        return super().score_held_out(rows, grid)
 
-    def score_left_out(self, X: Any, y: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
+    def score_left_out(self, rows: HeldOut, grid: Grid) -> NDArray[np.float64]:
         model = self._model
         if grid.scoring in (None, "accuracy"):
-            question = Question(grid.max_k)
-            return model.accuracies(None, None, question, grid.weightings, self._runtime)
+            question = Question(grid.max_k, ties=self.ties)
+            counter = AccuracyCounter(model.targets.codes, self.parts(), rows.sample_weight)
+            return model.accuracies(None, counter, question, grid.weightings, self._runtime)
         if self._may_number(grid.scoring):
             numbers = replace(model.targets, classes=[np.arange(len(self.classes_))])
             self._adopt(replace(model, targets=numbers))
-            y = numbers.codes[0]
-        return super().score_left_out(X, y, grid)
+            rows = rows._replace(y=numbers.codes[0])
+        return super().score_left_out(rows, grid)

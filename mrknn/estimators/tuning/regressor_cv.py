@@ -38,6 +38,7 @@ class MRKNNRegressorCV(NeighborsTuner, NeighborsAverager):
         scoring: Any = None,
         weights: Weights | Sequence[Weights] = "uniform",
         scaler: Any = None,
+        ties: str = "share",
         scale: str | None = None,
         feature_weights: FeatureWeights = None,
         metric: Any = "minkowski",
@@ -55,6 +56,7 @@ class MRKNNRegressorCV(NeighborsTuner, NeighborsAverager):
         self.scoring = scoring
         self.weights: Any = weights
         self.scaler = scaler
+        self.ties = ties
         self.scale = scale
         self.feature_weights = feature_weights
         self.metric = metric

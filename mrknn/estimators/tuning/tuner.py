@@ -15,7 +15,7 @@ from sklearn.utils.validation import validate_data
 from mrknn.estimators.parameters import check_k
 from mrknn.estimators.predictor import NeighborsPredictor
 from mrknn.estimators.targets import plain_targets
-from mrknn.estimators.tuning.folds import Fold, Grid, take
+from mrknn.estimators.tuning.folds import Fold, Grid, HeldOut, take
 from mrknn.prediction.ranking import rank_scores
 from mrknn.prediction.targets import Question
 from mrknn.prediction.weights import Weights, check_weights
@@ -56,7 +56,7 @@ class NeighborsTuner(NeighborsPredictor):
 
     def _question(self, all_k: bool, shares: bool = False) -> Question:
         k = self.max_k_ if all_k else self.n_neighbors_
-        return Question(k, 1 if all_k else k, self.weights_, shares)
+        return Question(k, 1 if all_k else k, self.weights_, shares, ties=self.ties)
 
     def _as_queries(self, X: Any) -> Rows:
         return super()._as_queries(X if self.scaler_ is None else self.scaler_.transform(X))
@@ -65,7 +65,13 @@ class NeighborsTuner(NeighborsPredictor):
     def _sees_input(self) -> bool:
         return self.scaler_ is None
 
-    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Score every K, choose one, and keep a copy of the training rows and their targets.
 
         Parameters
@@ -74,26 +80,29 @@ class NeighborsTuner(NeighborsPredictor):
         y : array-like of shape (n_rows,) or (n_rows, n_outputs)
         groups : array-like of shape (n_rows,), default=None
             For a splitter that keeps groups together.
+        sample_weight : array-like of shape (n_rows,), default=None
+            A factor on each row's vote, and on its part in a score.
         """
         with self._refitting() as draft:
-            draft._tune(X, plain_targets(y), groups)
+            draft._tune(X, plain_targets(y), groups, sample_weight)
         return self
 
-    def _tune(self, X: Any, y: Any, groups: Any) -> None:
+    def _tune(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> None:
         grid = self._check_tuning(groups)
         self.scaler_, scaled = (None, X) if self.scaler is None else _fit_scaler(self.scaler, X, y)
         whole = self._fold_model()
-        data, y = whole._fit_targets(scaled, y)
+        data, y = whole._fit_targets(scaled, y, sample_weight)
         model, y = whole._model, y.reshape(-1) if y.size == len(y) and is_classifier(self) else y
         # A scorer of the user's own is given the table, whose columns it may read.
         is_table = hasattr(scaled, "columns") or self.scale is not None
         if callable(self.scoring) and is_table and self.metric != "precomputed":
             data = scaled
-        if self.cv is None and len(y) < 2:
+        if self.cv is None and model.source.n_rows < 2:
             raise ValueError("Leave-one-out needs two rows or more, but n_samples = 1.")
         if self.cv is None and not self._learns_from_targets(X, y, scaled):
-            self.n_splits_, self.max_k_ = len(y), min(grid.max_k, len(y) - 1)
-            scores = whole.score_left_out(data, y, grid._replace(max_k=self.max_k_))
+            self.n_splits_, self.max_k_ = len(y), min(grid.max_k, model.source.n_rows - 1)
+            rows = HeldOut(data, y, model.targets.sample_weight)
+            scores = whole.score_left_out(rows, grid._replace(max_k=self.max_k_))
             self._choose(grid.weightings, scores[0], scores[1:].std(axis=0))
         else:
             table = data if self.scaler is None else indexable(X)[0]
@@ -149,6 +158,7 @@ class NeighborsTuner(NeighborsPredictor):
         if self.scaler is None and not isinstance(self.feature_weights, str):
             # Checked rows have lost the names that weights may go by.
             model.feature_weights = whole.feature_weights_
+        weights = whole._model.targets.sample_weight
         for train, test in splits:
             rows, queries = take(X, train), take(X, test)
             if self.metric == "precomputed":
@@ -156,9 +166,10 @@ class NeighborsTuner(NeighborsPredictor):
             if self.scaler is not None:
                 scaler, rows = _fit_scaler(self.scaler, rows, y[train])
                 queries = scaler.transform(queries)
-            n_rows = model.fit(rows, targets[train]).n_samples_fit_
-            grid = grid._replace(max_k=min(grid.max_k, n_rows))
-            scores.append(model.score_held_out(queries, targets[test], grid))
+            model.fit(rows, targets[train], take(weights, train))
+            grid = grid._replace(max_k=min(grid.max_k, model._model.source.n_rows))
+            held_out = HeldOut(queries, targets[test], take(weights, test))
+            scores.append(model.score_held_out(held_out, grid))
         if not scores:
             raise ValueError("cv gave no splits. Was it an iterator that has been used already?")
         self.n_splits_, self.max_k_ = len(scores), grid.max_k
