@@ -47,6 +47,14 @@ def load(path: Place) -> Any:
 
     Its rows and indexes are mapped, not read, so opening takes the same few milliseconds at any
     size, and processes share one copy. `backend`, `n_jobs` and `verbose` have their defaults.
+
+    Examples
+    --------
+    >>> import tempfile, mrknn
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     mrknn.MRKNNClassifier(1).fit([[1], [2]], ["a", "b"]).save(f"{folder}/model.mrknn")
+    ...     mrknn.load(f"{folder}/model.mrknn").predict([[0]]).tolist()
+    ['a']
     """
     model, settings = open_model(path)
     if settings["estimator"] not in ESTIMATORS:

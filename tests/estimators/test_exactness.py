@@ -36,7 +36,9 @@ def test_every_way_gives_the_reference(kind, n_features, monkeypatch):
         shares = reference.shares(distances, labels[indices], CLASSES, "distance")
         for parameters, batch_bytes in WAYS:
             monkeypatch.setattr(Backend, "batch_bytes", batch_bytes)
-            model = MRKNNClassifier(k, metric=metric, weights="distance", **parameters)
+            model = MRKNNClassifier(
+                k, metric=metric, weights="distance", ties="first", **parameters
+            )
             model.fit(rows, labels)
             assert_array_equal(model.kneighbors(queries), (distances, indices), str(parameters))
             assert_array_equal(model.predict_proba(queries), shares, str(parameters))
@@ -57,7 +59,7 @@ def test_each_k_is_voted_as_the_reference_votes(kind, weights):
     rows, queries = draw(kind, 2, 300, 4, n_queries=80)
     labels, truth = labels_for(rows), labels_for(queries)
     distances, indices = reference.neighbors(rows, queries, 20)
-    model = MRKNNClassifier(max_k=20, weights=weights).fit(rows, labels)
+    model = MRKNNClassifier(max_k=20, weights=weights, ties="first").fit(rows, labels)
     classes, shares = model.predict_all_k(queries), model.predict_proba_all_k(queries)
     scores = model.score_all_k(queries, truth)
     for k in range(1, 21):
@@ -85,7 +87,7 @@ def test_regression_gives_the_reference(kind):
     _, indices = reference.neighbors(rows, queries, 9)
     expected = np.cumsum(targets[indices], axis=1) / np.arange(1, 10)
     for parameters, _ in WAYS:
-        model = MRKNNRegressor(max_k=9, **parameters).fit(rows, targets)
+        model = MRKNNRegressor(max_k=9, ties="first", **parameters).fit(rows, targets)
         assert_array_equal(model.predict_all_k(queries), expected)
         assert_array_equal(model.predict(queries), expected[:, 4])
 

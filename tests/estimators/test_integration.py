@@ -39,7 +39,10 @@ def test_sample_weights_are_routed_to_score():
     with config_context(enable_metadata_routing=True):
         ours, theirs = (
             cross_validate(model.set_score_request(sample_weight=True), X, y, params=row_weights)
-            for model in (MRKNNClassifier(), KNeighborsClassifier())
+            for model in (
+                MRKNNClassifier().set_fit_request(sample_weight=False),
+                KNeighborsClassifier(),
+            )
         )
     assert_array_equal(ours["test_score"], theirs["test_score"])
 

@@ -194,4 +194,5 @@ def test_tags_and_routing(name, metric):
     for group in "input_tags", "estimator_type", "classifier_tags", "transformer_tags":
         assert getattr(ours.__sklearn_tags__(), group) == getattr(theirs.__sklearn_tags__(), group)
     with config_context(enable_metadata_routing=True):
-        assert str(ours.get_metadata_routing()) == str(theirs.get_metadata_routing())
+        routing, expected = ours.get_metadata_routing(), theirs.get_metadata_routing()
+        assert routing.score.requests == expected.score.requests

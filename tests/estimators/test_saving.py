@@ -20,17 +20,19 @@ LABELS = np.array(["low", "high"])[(ROWS.sum(axis=1) > 7) * 1]
 QUERIES = ROWS[:9] + 0.3
 
 
-def fitted_models():
+def fitted_models(ties="share"):
     return [
-        MRKNNClassifier(3, max_k=6, weights="distance", class_weight="balanced").fit(ROWS, LABELS),
-        MRKNNClassifierCV(6, cv=2, metric="seuclidean").fit(ROWS, LABELS),
-        MRKNNRegressor(p=3, n_partitions=2).fit(ROWS, ROWS[:, :2]),
+        MRKNNClassifier(3, max_k=6, weights="distance", class_weight="balanced", ties=ties).fit(
+            ROWS, LABELS
+        ),
+        MRKNNClassifierCV(6, cv=2, metric="seuclidean", ties=ties).fit(ROWS, LABELS),
+        MRKNNRegressor(p=3, n_partitions=2, ties=ties).fit(ROWS, ROWS[:, :2]),
         MRKNNTransformer(metric="cosine").fit(csr_array(ROWS)),
     ]
 
 
-def assert_same_answers(models):
-    for model, expected in zip(models, fitted_models(), strict=True):
+def assert_same_answers(models, ties="share"):
+    for model, expected in zip(models, fitted_models(ties), strict=True):
         assert (type(model), model.get_params()) == (type(expected), expected.get_params())
         assert_array_equal(model.kneighbors(QUERIES)[1], expected.kneighbors(QUERIES)[1])
         if hasattr(model, "predict"):
@@ -40,7 +42,8 @@ def assert_same_answers(models):
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("format_*")), ids=lambda path: path.stem)
 def test_every_format_still_opens(path):
-    assert_same_answers(pickle.loads(path.read_bytes()))
+    ties = "first" if path.stem == "format_1" else "share"
+    assert_same_answers(pickle.loads(path.read_bytes()), ties)
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("kinds_*")), ids=lambda path: path.stem)

@@ -1,6 +1,5 @@
 """Score every K on some held-out rows, from one search."""
 
-import inspect
 import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -109,11 +108,7 @@ class Fold(NeighborsPredictor):
     def _ask_scorer(self, rows: HeldOut, found: Batch, grid: Grid) -> NDArray[np.float64]:
         scorer = check_scoring(self, grid.scoring)
         self._held_out, self._found = rows.X, found
-        weighing = {}
-        if rows.sample_weight is not None:
-            if "sample_weight" not in inspect.signature(scorer).parameters:
-                raise ValueError("With sample_weight, the scorer must take sample_weight too.")
-            weighing["sample_weight"] = rows.sample_weight
+        weighing = {} if rows.sample_weight is None else {"sample_weight": rows.sample_weight}
         scores = np.empty((grid.max_k, len(grid.weightings)))
         for rank, choice in np.ndindex(scores.shape):
             self.n_neighbors, self.weights = rank + 1, grid.weightings[choice]

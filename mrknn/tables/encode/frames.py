@@ -234,8 +234,8 @@ def _matched(
     if names is None or known[0].name is None:
         if len(cells) != len(known):
             raise ValueError(
-                f"X has {len(cells)} features, but the model is expecting {len(known)} features "
-                "as input."
+                f"X has {len(cells)} features, but mrknn is expecting {len(known)} features as "
+                "input."
             )
         return cells
     by_name = dict(zip(names, cells, strict=True))
@@ -256,7 +256,10 @@ def read_table(
         return table
     names, cells = split_columns(table)
     if not (len(cells) and len(cells[0])):
-        raise ValueError(f"X has no {'rows' if len(cells) else 'columns'}.")
+        n_rows, empty = (0, "sample") if len(cells) else (len(table), "feature")
+        raise ValueError(
+            f"X has 0 {empty}(s) (shape={n_rows, len(cells)}) while a minimum of 1 is required."
+        )
     if names and len(set(names)) < len(names):
         repeated, count = Counter(names).most_common(1)[0]
         raise TableError(f"X has {counted(count, 'column')} called {quoted(repeated)}.")

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn import config_context
 from sklearn.datasets import make_classification
+from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import get_scorer, log_loss, pairwise_distances
 from sklearn.model_selection import (
     GridSearchCV,
@@ -18,11 +19,11 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
     cross_val_predict,
 )
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
-from mrknn import Bootstrap, MRKNNClassifier, MRKNNClassifierCV
+from mrknn import Bootstrap, MRKNNClassifier, MRKNNClassifierCV, MRKNNRegressor, MRKNNRegressorCV
 from mrknn.backends import Backend, ThreadingBackend
 
 X, y = make_classification(150, 5, n_informative=3, n_classes=3, weights=[0.6, 0.3], random_state=0)
@@ -86,7 +87,7 @@ def test_a_fold_may_lack_a_class():
 def test_groups_reach_the_splitter_through_a_pipeline():
     model = MRKNNClassifierCV(5, cv=GroupKFold(3))
     with config_context(enable_metadata_routing=True):
-        make_pipeline(model.set_fit_request(groups=True)).fit(X, y, groups=GROUPS)
+        make_pipeline(model).fit(X, y, groups=GROUPS)
     theirs = grid_search(KNeighborsClassifier(), 5, cv=GroupKFold(3)).fit(X, y, groups=GROUPS)
     assert_same_results(model, theirs)
 
@@ -117,6 +118,7 @@ def test_kinds_of_input(rows, labels, metric):
     [
         (MinMaxScaler(), pd.DataFrame(X**3, columns=list("abcde"))),
         (OneHotEncoder(handle_unknown="ignore"), X.round().astype(str)),
+        (SelectKBest(k=2), X),
     ],
 )
 def test_the_scaler_is_fitted_to_each_fold(scaler, rows):
@@ -153,6 +155,45 @@ def test_leave_one_out_spread_is_over_five_stratified_parts(scoring, monkeypatch
     assert_allclose(results["mean_test_score"][::2], hits.mean(axis=0))
     spreads = np.std([by_class[part::5].mean(axis=0) for part in range(5)], axis=0)
     assert_allclose(results["std_test_score"][::2], spreads, atol=1e-15)
+
+
+def test_a_scaler_that_reads_labels_cannot_leak_them_into_leave_one_out():
+    rng = np.random.default_rng(0)
+    noise, labels = rng.random((100, 3000)), rng.integers(2, size=100)
+    model = MRKNNClassifierCV(scaler=make_pipeline(SelectKBest(k=20))).fit(noise, labels)
+    assert model.n_splits_ == 5
+    assert model.best_score_ < 0.7 < model.score(None, labels)
+    assert MRKNNClassifierCV(scaler=MinMaxScaler()).fit(X, y).n_splits_ == len(X)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("scoring", ["balanced_accuracy", "f1_macro", "neg_log_loss"])
+def test_class_numbers_give_the_scores_of_the_labels(scoring, cv):
+    labels = np.array(["oak", "ash", "elm"], np.dtypes.StringDType())[y]
+    by_name, by_function = (
+        MRKNNClassifierCV(3, cv=cv, scoring=each, class_weight={"ash": 2}).fit(X, labels)
+        for each in (scoring, get_scorer(scoring))
+    )
+    assert_allclose(*(model.cv_results_["mean_test_score"] for model in (by_name, by_function)))
+    assert by_name.classes_.tolist() == ["ash", "elm", "oak"]
+    assert by_name.score_all_k(X, labels)[by_name.n_neighbors_ - 1] == by_name.score(X, labels)
+
+
+def test_a_scorer_with_a_positive_label_is_given_the_labels():
+    labels = np.where(y == 0, 1, 2)
+    ours = MRKNNClassifierCV(3, cv=3, scoring="f1").fit(X, labels)
+    assert_same_results(ours, grid_search(MRKNNClassifier(), 3, cv=3, scoring="f1").fit(X, labels))
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
+@pytest.mark.parametrize("targets", [X[:, 0] ** 2, X[:, :2] ** 2, X[:, :1] ** 2])
+def test_the_regressor(targets, scoring):
+    ours = MRKNNRegressorCV(4, cv=3, scoring=scoring, weights=WEIGHTINGS).fit(X, targets)
+    theirs = grid_search(KNeighborsRegressor(), 4, WEIGHTINGS, cv=3, scoring=scoring)
+    assert_same_results(ours, theirs.fit(X, targets))
+    assert_allclose(ours.predict(X + 0.1), theirs.predict(X + 0.1), strict=True)
+    left_out = MRKNNRegressorCV(4).fit(X, targets).cv_results_["mean_test_score"]
+    assert_allclose(left_out, MRKNNRegressor(max_k=4).fit(X, targets).score_all_k(None, targets))
 
 
 def test_a_scorer_cannot_leak_rows_into_leave_one_out():
