@@ -56,11 +56,20 @@ def _portable_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
     return builder.add(sums, _add_pairs(builder, pairs, builder.sext))
 
 
+def add_short_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
+    """Emit `sums` plus the products of each lane's two 16-bit integers. LLVM knows the pattern."""
+    wide = ir.VectorType(sums.type.element, 2 * sums.type.count)
+    rows, query = (builder.sext(as_lanes(builder, side, 16), wide) for side in (rows, query))
+    products = [builder.mul(rows, query)] * 2
+    evens, odds = (shuffled(builder, products, range(odd, wide.count, 2))[0] for odd in (0, 1))
+    return builder.add(sums, builder.add(evens, odds))
+
+
 def _vnni_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
     return call(builder, f"llvm.x86.avx512.vpdpbusd.{_size(sums)}", sums.type, sums, rows, query)
 
 
-def _short_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
+def _paired_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
     name = "avx512.pmaddubs.w.512" if _size(sums) == 512 else "avx2.pmadd.ub.sw"
     sums, rows, query = (
         as_lanes(builder, sums, 16),
@@ -158,7 +167,7 @@ def _find_target() -> Target:
     if has_vnni:
         return Target(f"{name} vnni", *shape, _vnni_products, 127, 127, None, _x86_gaps)
     # A pair of products saturates at 2**15, and 2 * 180 * 90 is the most that fits.
-    return Target(name, *shape, _short_products, 90, 90, _widen_shorts, _x86_gaps)
+    return Target(name, *shape, _paired_products, 90, 90, _widen_shorts, _x86_gaps)
 
 
 TARGET = _find_target()

@@ -16,9 +16,10 @@ from tests.search.data import KINDS, draw
 # Compiling under emulation is slow, so code that the two targets share runs on only one.
 SEARCHES = {
     "sdot": [(scan.QuantisedIndex, "euclidean"), (TreeIndex, "euclidean")],
-    "neon": [(scan.QuantisedIndex, "euclidean")],
+    "neon": [(scan.QuantisedIndex, "euclidean"), (scan.QuantisedIndex, "manhattan")],
 }
-MULTIPLY = {"sdot": r"\bsdot\b", "neon": r"\bsmull\b"}
+# The instruction that adds to a sum.
+MULTIPLY = {"sdot": r"\bsdot\b", "neon": r"\bsadalp\b"}
 
 
 def search(index_type, metric, rows, queries):
@@ -44,7 +45,7 @@ def check_inner_loop(assembly):
     ]
     assert loops, "No loop holds a whole tile's multiplications."
     for body in loops:
-        assert not re.search(r"\b(sp|x29|str|stp|stur)\b", body), f"The loop spills:\n{body}"
+        assert not re.search(r"\b(sp|st[rp]|stur)\b|x29, #-", body), f"The loop spills:\n{body}"
     return loops[0]
 
 

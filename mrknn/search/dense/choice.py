@@ -18,12 +18,15 @@ from mrknn.search.index import Index
 from mrknn.search.metrics.named import Metric
 from mrknn.search.metrics.scaled import MOST_CORNERS, Scaled
 from mrknn.search.rows.dense import as_floats
+from mrknn.search.rows.sampling import draw_rows
 
 # Too few to be worth sampling. If they hold few values too, no index repays being entered.
 FEW_ROWS = 512
 FEW_VALUES = 4096
 # Sampling fewer rows than this takes longer than a better choice for the scan would save.
 FEWEST_SAMPLED_ROWS = 16_000
+# Their cells grow with their width instead: the wider the boxes, the less they prune.
+CELL_ROWS_A_FEATURE = 80
 # The scan's cells are large for wider rows than this, whatever their local dimension.
 MOST_SAMPLED_FEATURES = 96
 # The tree beats brute force up to a local dimension and a number of features, and at any width
@@ -37,6 +40,8 @@ TREE_OVER_SCAN = 6.2
 TIED_TREE_OVER_SCAN = 7.5
 # Above this local dimension, boxes prune little.
 PRUNING_DIMENSION = 9
+# The tree also wins beside this few numbers, if categories would double the rows' width there.
+MOST_TREE_NUMBERS = 7
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class _ScaledRows:
 
 def build_dense(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
     """Return an index over dense rows. "brute" rules the tree out; a tree's name asks for it."""
-    if len(rows) > FEW_ROWS and has_many_copies(rows, workers):
+    if len(rows) > FEW_ROWS and has_many_copies(rows):
         return DistinctIndex(rows, lambda kept: _build(kept, metric, algorithm, workers), workers)
     return _build(rows, metric, algorithm, workers)
 
@@ -78,12 +83,27 @@ def _suits_tree(rows: NDArray[Any], dimension: float, can_scan: bool) -> bool:
     return burden <= TIED_TREE_OVER_SCAN and has_many_ties(rows)
 
 
+def _is_mostly_categories(rows: NDArray[Any], metric: Metric) -> bool:
+    if not np.any(metric.params.get("categorical")):
+        return False
+    is_used, is_code = metric.params["scales"] > 0, metric.params["categorical"]
+    sample = np.sort(rows[draw_rows(len(rows), FEW_ROWS)][:, is_used & is_code], axis=0)
+    n_corners = np.minimum((sample[1:] != sample[:-1]).sum(axis=0), MOST_CORNERS).sum()
+    return np.count_nonzero(is_used & ~is_code) <= MOST_TREE_NUMBERS and n_corners > len(is_code)
+
+
 def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
     n_rows, n_features = rows.shape
     if n_rows <= FEW_ROWS and n_rows * n_features <= FEW_VALUES and algorithm == "auto":
         return BruteIndex(rows, metric, workers)
     n_axes = n_features + MOST_CORNERS * np.count_nonzero(metric.params.get("categorical", 0))
     can_scan = metric.definition.embedding is not None and n_axes <= MOST_FEATURES
+    if (
+        algorithm == "auto"
+        and n_rows >= FEWEST_SAMPLED_ROWS
+        and _is_mostly_categories(rows, metric)
+    ):
+        return TreeIndex(rows, metric, workers)
     if can_scan:
         is_sampled = TREE_FEATURES < n_features <= MOST_SAMPLED_FEATURES
         is_sampled &= n_rows >= FEWEST_SAMPLED_ROWS
@@ -99,6 +119,7 @@ def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers)
         return TreeIndex(rows, metric, workers)
     if not can_scan:
         return BruteIndex(rows, metric, workers)
-    is_large = dimension > PRUNING_DIMENSION and n_rows >= FEWEST_SAMPLED_ROWS
-    cell_rows = LARGE_CELL_ROWS if is_large else SMALL_CELL_ROWS
+    cell_rows = LARGE_CELL_ROWS if dimension > PRUNING_DIMENSION else SMALL_CELL_ROWS
+    if n_rows < FEWEST_SAMPLED_ROWS:
+        cell_rows = min(max(CELL_ROWS_A_FEATURE * n_features, SMALL_CELL_ROWS), LARGE_CELL_ROWS)
     return QuantisedIndex(rows, metric, workers, cell_rows)

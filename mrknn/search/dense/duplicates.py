@@ -5,7 +5,6 @@ chain in pieces, so the rows of a chain are always equal.
 """
 
 import math
-from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,21 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.jit.arrays import frozen
-from mrknn.jit.compiling import kernel
+from mrknn.jit.compiling import inlined, kernel
 from mrknn.jit.simd import prefetch, prefetch_row
 from mrknn.jit.workers import Workers
 from mrknn.search.rows.dense import as_floats
-from mrknn.search.rows.sampling import draw_rows
+from mrknn.search.rows.sampling import draw_distinct
 
 END = -1
 # A sample of 8 * sqrt(n) rows holds about 32 repeats for each copy that a typical row has.
 SAMPLE_FACTOR = 8
 MANY_REPEATS = 40
 PREFETCH_ROWS = 48
+PREFETCH_DRAWS = 8
 BATCH_ROWS = 128
 ROW_NS = 8
 WORD_NS = 0.2
-GATHER_NS = 50
 # Each thread that links reads every hash, so more of them would gain little.
 MOST_SHARES = 8
 HALF = np.uint64(32)
@@ -40,15 +39,38 @@ class Chains(NamedTuple):
     following: NDArray[np.int32]
 
 
+@inlined
+def _hash_of(words: NDArray[np.uint32], row: int, multipliers: NDArray[np.uint64]) -> np.uint64:
+    total = np.uint64(0)
+    for at in range(words.shape[1]):
+        total += np.uint64(words[row, at]) * multipliers[at]
+    return (total ^ total >> HALF) * multipliers[0] >> HALF
+
+
 @kernel
 def _hash(
     words: NDArray[np.uint32], multipliers: NDArray[np.uint64], hashes: NDArray[np.uint32]
 ) -> None:
     for row in range(len(words)):
-        total = np.uint64(0)
-        for at in range(words.shape[1]):
-            total += np.uint64(words[row, at]) * multipliers[at]
-        hashes[row] = (total ^ total >> HALF) * multipliers[0] >> HALF
+        hashes[row] = _hash_of(words, row, multipliers)
+
+
+@kernel
+def _count_repeats(
+    words: NDArray[np.uint32],
+    drawn: NDArray[np.intp],
+    multipliers: NDArray[np.uint64],
+    table: NDArray[np.uint32],
+) -> int:
+    """Count the rows whose hash is still in its place in a zeroed table, which is nearly all."""
+    count = 0
+    for turn in range(len(drawn)):
+        prefetch_row(words, drawn[min(turn + PREFETCH_DRAWS, len(drawn) - 1)])
+        own = _hash_of(words, drawn[turn], multipliers)
+        place = own * np.uint64(len(table)) >> HALF
+        count += table[place] == own | np.uint64(1)
+        table[place] = own | np.uint64(1)
+    return count
 
 
 @kernel
@@ -120,16 +142,9 @@ def _multipliers(n_words: int) -> NDArray[np.uint64]:
     return frozen(np.random.default_rng(0).integers(2**64, size=n_words, dtype=np.uint64) | 1)
 
 
-def _hashes(
-    rows_at: Callable[[slice], NDArray[Any]], runs: list[slice], workers: Workers
-) -> NDArray[np.uint32]:
-    hashes = np.empty(runs[-1].stop, np.uint32)
-
-    def fill(run: slice) -> None:
-        words = as_floats(rows_at(run)).view(np.uint32)
-        _hash(words, _multipliers(words.shape[1]), hashes[run])
-
-    workers.map(fill, runs)
+def _hashes(words: NDArray[np.uint32], runs: list[slice], workers: Workers) -> NDArray[np.uint32]:
+    hashes, multipliers = np.empty(len(words), np.uint32), _multipliers(words.shape[1])
+    workers.map(lambda run: _hash(words[run], multipliers, hashes[run]), runs)
     return hashes
 
 
@@ -137,7 +152,7 @@ def find_copies(rows: NDArray[np.floating], workers: Workers) -> Chains:
     """Chain up the copies among frozen rows."""
     words = rows.view(np.uint32)
     runs = workers.split(len(rows), ROW_NS + WORD_NS * words.shape[1])
-    hashes = _hashes(rows.__getitem__, runs, workers)
+    hashes = _hashes(words, runs, workers)
     following = np.empty(len(rows), np.int32)
     n_shares = 1 if len(runs) == 1 else min(workers.count, MOST_SHARES)
 
@@ -151,12 +166,15 @@ def find_copies(rows: NDArray[np.floating], workers: Workers) -> Chains:
     return Chains(frozen(np.flatnonzero(is_first).astype(np.int32)), frozen(following))
 
 
-def has_many_copies(rows: NDArray[Any], workers: Workers) -> bool:
+def count_repeats(rows: NDArray[Any], drawn: NDArray[np.intp]) -> int:
+    """Return about how many of some rows are copies of earlier ones among them."""
+    if not (isinstance(rows, np.ndarray) and rows.dtype.char in "fd" and rows.flags.c_contiguous):
+        rows, drawn = rows[drawn], np.arange(len(drawn))
+    words, table = as_floats(rows).view(np.uint32), np.zeros(8 * len(drawn), np.uint32)
+    return _count_repeats(words, drawn, _multipliers(words.shape[1]), table)
+
+
+def has_many_copies(rows: NDArray[Any]) -> bool:
     """Whether a sample shows enough copies to repay finding them all."""
-    drawn = draw_rows(len(rows), SAMPLE_FACTOR * math.isqrt(len(rows)))
-    drawn.sort()
-    drawn = drawn[1:][drawn[1:] != drawn[:-1]]
-    runs = workers.split(len(drawn), GATHER_NS + rows.shape[1])
-    hashes = _hashes(lambda run: rows[drawn[run]], runs, workers)
-    hashes.sort()
-    return int(np.count_nonzero(hashes[1:] == hashes[:-1])) >= MANY_REPEATS
+    drawn = draw_distinct(len(rows), SAMPLE_FACTOR * math.isqrt(len(rows)))
+    return count_repeats(rows, drawn) >= MANY_REPEATS

@@ -149,7 +149,7 @@ def _grown(
     nodes = np.empty(2 * sum(sizes), NODE)
     nodes[: len(roots)] = roots
     floats = np.empty((3, rows.shape[1]))
-    floats[2] = 1.0 if scales is None else np.square(scales)
+    floats[2] = 1.0 if scales is None else np.square(scales / max(scales.max(), 1e-300))
     scratch = _SplitScratch(np.empty(max(sizes), np.int32), floats[0], floats[1], floats[2])
     n_nodes = _grow(rows, order, nodes, len(roots), leaf_rows, is_sample, scratch)
     return nodes[:n_nodes].view(np.uint8).copy().view(NODE)

@@ -120,8 +120,10 @@ def sort_by_leaf(
     points: NDArray[Any], nodes: Nodes, workers: Workers
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
     """Return point numbers in their leaves' order, left to right, and each point's leaf."""
-    homes = np.empty(len(points), np.uint32)
+    homes = np.zeros(len(points), np.uint32)
     keys = np.arange(len(points))
+    if len(nodes) == 1:
+        return frozen(keys), frozen(homes)
     if len(points) == 1:
         _route(points, nodes, homes)
         return frozen(keys), frozen(homes)

@@ -24,7 +24,6 @@ from mrknn.jit.simd import (
     store,
     transpose,
 )
-from mrknn.jit.targets import QUAD
 
 # Above this, sums of bytes could overflow 32 bits.
 MOST_FEATURES = 100_000
@@ -48,7 +47,7 @@ class Frame(NamedTuple):
 class QuantiseScratch(NamedTuple):
     """Room to quantise `LANES` points, with a vector for each feature and for each quad of them.
 
-    A word is the sum of four signed codes, each shifted to its byte.
+    A word is the sum of a quad's signed codes, each shifted to its place.
     """
 
     residuals: NDArray[np.float32]
@@ -57,7 +56,7 @@ class QuantiseScratch(NamedTuple):
     @classmethod
     def empty(cls, width: int) -> "QuantiseScratch":
         """Return room for points that are padded to `width`."""
-        return cls(aligned((width, LANES), np.float32), aligned((width // QUAD, LANES), np.int32))
+        return cls(aligned((width, LANES), np.float32), aligned((width // 2, LANES), np.int32))
 
 
 @method

@@ -23,7 +23,6 @@ from mrknn.jit.simd import (
     select,
     store,
 )
-from mrknn.jit.targets import QUAD
 from mrknn.jit.workers import Workers
 from mrknn.search.dense.kdtree.build import Tree, join_boxes
 from mrknn.search.dense.kdtree.nodes import Nodes
@@ -108,12 +107,19 @@ def _extent_of(box: NDArray[np.float64]) -> float:
 
 
 @inlined
+def _place_of(position: int, number: int) -> int:
+    """Return where a cell starts in the panels: on a group, with room for those before it."""
+    return (position & -GROUP_ROWS) + number * GROUP_ROWS
+
+
+@inlined
 def _fill(points: NDArray[Any], cells: Cells, leaf: int, scratch: QuantiseScratch) -> None:
     """Quantise a cell's rows in its frame and widen its box to them, in one pass over memory."""
     node, panels, number = cells.nodes[leaf], cells.panels, cells.numbers[leaf]
     members, cell = cells.order[node.start : node.end], cells.records[number]
     longest = peak = zeros = broadcast(0.0)
-    for first in range(0, -(-len(members) // GROUP_ROWS) * GROUP_ROWS, LANES):
+    cell.place = _place_of(node.start, number)
+    for first in range(0, _place_of(node.end, number + 1) - cell.place, LANES):
         rest, place = members[first:], cell.place + first
         if len(rest):
             _widen_box(points, rest[:LANES], cells.boxes[leaf])
@@ -137,11 +143,13 @@ def _pack(
     points: NDArray[Any],
     cells: Cells,
     leaves: NDArray[np.int32],
+    first_number: int,
     sample: NDArray[np.int32],
     scratch: QuantiseScratch,
 ) -> None:
-    for leaf in leaves:
-        node, box, number = cells.nodes[leaf], cells.boxes[leaf], cells.numbers[leaf]
+    for number in range(first_number, first_number + len(leaves)):
+        leaf = leaves[number - first_number]
+        node, box, cells.numbers[leaf] = cells.nodes[leaf], cells.boxes[leaf], number
         centre, reach = cells.centres[number], cells.reaches[number]
         for draw in range(len(sample)):
             sample[draw] = cells.order[node.start + (node.end - node.start) * draw // len(sample)]
@@ -185,14 +193,9 @@ def build_cells(
     """Box and quantise the leaves of a tree over `points`, or over their `sketches`."""
     nodes, leaves, n_features = frozen(tree.nodes), tree.leaves, points.shape[1]
     width = -(-n_features // LANES) * LANES
-    sizes = (nodes["end"][leaves] - nodes["start"][leaves] + GROUP_ROWS - 1) & -GROUP_ROWS
-    ends = sizes.cumsum()
-    records, total = np.empty(len(leaves), CELL), int(ends[-1])
-    records["place"] = ends - sizes
-    numbers = np.zeros(len(nodes), np.int32)
-    numbers[leaves] = np.arange(len(leaves))
-    step = norm.scorer.quad_step
-    n_quads = -(-n_features // (QUAD * step)) * step
+    total = _place_of(len(points), len(leaves))
+    records, numbers = np.empty(len(leaves), CELL), np.zeros(len(nodes), np.int32)
+    n_quads = norm.scorer.count_quads(n_features)
     floats = aligned((3 * total + total // GROUP_ROWS * LANES,), np.float32)
     panels = Panels(
         aligned((total // PANEL_ROWS, n_quads, PANEL_ROWS), np.int32),
@@ -207,7 +210,7 @@ def build_cells(
 
     def pack(run: slice) -> None:
         sample = np.empty(3 * CENTRE_SAMPLE, np.int32)
-        _pack(points, cells, leaves[run], sample, QuantiseScratch.empty(width))
+        _pack(points, cells, leaves[run], run.start, sample, QuantiseScratch.empty(width))
 
     cell_values = points.size / len(leaves)
     most = max(int(MOST_TASK_VALUES / cell_values), 1)

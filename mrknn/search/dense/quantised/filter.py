@@ -48,7 +48,7 @@ from mrknn.search.topk.shortlist import Shortlists, add, bound_kth, review, tigh
 # A strip of a cell stays in cache while every tile of queries passes over it.
 STRIP_BYTES = 256 * 1024
 # It holds a small cell whole, so that all its rows make a query's first bound.
-STRIP_ROWS = 1600
+STRIP_ROWS = 4608
 GROUP_VECTORS = GROUP_ROWS // LANES
 
 
@@ -91,10 +91,10 @@ class QuantisedQueries(NamedTuple):
     passed: _Passed
 
     @classmethod
-    def empty(cls, n_queries: int, width: int) -> "QuantisedQueries":
+    def empty(cls, n_queries: int, width: int, n_quads: int) -> "QuantisedQueries":
         """Return room for some queries, and for the unused end of their last vector or tile."""
-        n_vectors, n_quads = n_queries // LANES + 2, width // QUAD
-        n_groups = max(min(STRIP_BYTES // width, STRIP_ROWS) // GROUP_ROWS, 1)
+        n_vectors = n_queries // LANES + 2
+        n_groups = max(min(STRIP_BYTES // (QUAD * n_quads), STRIP_ROWS) // GROUP_ROWS, 1)
         tile = Tile(
             aligned((n_vectors, n_quads, LANES), np.int32),
             np.empty((n_vectors, -(-n_quads // CHUNK_QUADS), LANES), np.int32),

@@ -138,8 +138,8 @@ class L1Norm(_GapNorm):
     scorer = SUMMED_GAPS
 
     @classmethod
-    def of(cls, n_features: int) -> "L1Norm":
-        """Return the norm for points of some width."""
+    def of(cls, n_rows: int, n_features: int) -> "L1Norm":
+        """Return the norm for points of some shape."""
         return cls((n_features + 16) * 2.0**-22, n_features * VALUE_ROUNDING, 127.0, True)
 
     def add_gaps(self, totals: Any, gaps: Any) -> Any:
@@ -155,8 +155,8 @@ class MaxNorm(_GapNorm):
     scorer = LARGEST_GAP
 
     @classmethod
-    def of(cls, n_features: int) -> "MaxNorm":
-        """Return the norm for points of some width."""
+    def of(cls, n_rows: int, n_features: int) -> "MaxNorm":
+        """Return the norm for points of some shape."""
         return cls(16 * 2.0**-22, VALUE_ROUNDING, 63.0, False)
 
     def add_gaps(self, totals: Any, gaps: Any) -> Any:

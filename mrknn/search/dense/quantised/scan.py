@@ -22,6 +22,7 @@ from mrknn.jit.simd import (
     maximum,
     minimum,
 )
+from mrknn.jit.targets import QUAD
 from mrknn.jit.workers import Workers
 from mrknn.search.dense.kdtree.build import MAX_DEPTH, grow_tree
 from mrknn.search.dense.kdtree.nodes import sort_by_leaf
@@ -45,9 +46,11 @@ SMALL_CELL_ROWS = 1024
 LARGE_CELL_ROWS = 8192
 # What a block of queries may keep in cache.
 BLOCK_BYTES = 4 * 2**20
-MOST_KEPT_BYTES = 2**20
+MOST_KEPT_BYTES = 2 * 2**20
 PAIR_NS = 0.03
 VALUE_NS = 0.003
+QUERY_NS = 400
+QUERY_VALUE_NS = 3
 
 
 @by_reference
@@ -84,18 +87,18 @@ _kept = threading.local()
 
 
 def _scratch(
-    scratch_cache: threading.local, n_queries: int, shape: tuple[int, int, int]
+    scratch_cache: threading.local, n_queries: int, shape: tuple[int, int, int, int]
 ) -> tuple[_Walk, QuantisedQueries, Shortlists]:
-    """Return room for at least some queries. `shape` is (n_features, width, k)."""
+    """Return room for at least some queries. `shape` is (n_features, width, n_quads, k)."""
     kept_shape, room, scratch = vars(scratch_cache).get("scratch", (None, 0, None))
     if kept_shape != shape or room < n_queries:
-        n_features, width, k = shape
+        n_features, width, n_quads, k = shape
         # These stand in for the caller's arrays, which must not be kept alive.
         queries, results = np.empty((0, n_features)), Results(Lists.allocate(0, k))
         shortlists = Shortlists.empty(n_queries, queries, results)
         scratch = (
             _Walk.empty(n_queries),
-            QuantisedQueries.empty(n_queries, width),
+            QuantisedQueries.empty(n_queries, width, n_quads),
             shortlists,
         )
         scratch_cache.scratch = shape, n_queries, scratch
@@ -109,7 +112,7 @@ def _enter(cells: Cells, at: int, guides: NDArray[Any], walk: _Walk, states: NDA
     entered, count = walk.active[depth + 1], 0
     for query in walk.active[depth, : walk.n_active[depth]]:
         state, totals = states[np.uint32(query)], broadcast(0.0)
-        for first in range(0, width, LANES):
+        for first in range(0, width if state.bound < np.inf else 0, LANES):
             values = load_padded(guides, state.query, first)
             nearest = minimum(maximum(values, load(box, first)), load(box, width + first))
             totals = add_gaps(cells.norm, totals, nearest - values)
@@ -204,7 +207,7 @@ class QuantisedIndex(Index):
         sketches = None if self._axes is None else sketch(points, self._axes, workers)
         size = self._cell_rows if sketches is None else min(self._cell_rows, SMALL_CELL_ROWS)
         tree = grow_tree(points if sketches is None else sketches, size * 3 // 2, size, workers)
-        self._cells = build_cells(points, sketches, tree, self._norm.of(points.shape[1]), workers)
+        self._cells = build_cells(points, sketches, tree, self._norm.of(*points.shape), workers)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -218,19 +221,16 @@ class QuantisedIndex(Index):
         guides = points if self._axes is None else sketch(points, self._axes, workers)
         order, homes = sort_by_leaf(guides, cells.nodes, workers)
         width, margin = cells.centres.shape[1], self._embedding.margin(queries.shape[1])
-        query_bytes = width + ENTRY_BYTES * room_for(k, width)
-        scratch_cache = (
-            _kept if len(queries) * query_bytes <= MOST_KEPT_BYTES else threading.local()
-        )
+        shape = queries.shape[1], width, cells.panels.quads.shape[1], k
+        query_bytes, passing = QUAD * shape[2] + ENTRY_BYTES * room_for(k, width), threading.local()
 
         def scan(block: slice, run: slice, results: Results) -> None:
             numbers = order[block]
             task = _Task(
                 points, guides, numbers, homes[numbers], (run.start, run.stop), workers.stop
             )
-            walk, quantised, shortlists = _scratch(
-                scratch_cache, len(numbers), (queries.shape[1], width, k)
-            )
+            scratch_cache = _kept if len(numbers) * query_bytes <= MOST_KEPT_BYTES else passing
+            walk, quantised, shortlists = _scratch(scratch_cache, len(numbers), shape)
             shortlists = shortlists._replace(
                 queries=queries,
                 results=results,
@@ -240,8 +240,6 @@ class QuantisedIndex(Index):
             refiner = ScanRefiner(self._formula, self._rows, cells.order)
             _scan(cells, task, walk, quantised, shortlists, refiner)
 
-        pair_ns, most = (
-            PAIR_NS + VALUE_NS * width,
-            max(BLOCK_BYTES // (query_bytes + 8 * width), 24),
-        )
+        pair_ns = PAIR_NS + VALUE_NS * width + (QUERY_NS + QUERY_VALUE_NS * width) / self.n_rows
+        most = max(BLOCK_BYTES // (query_bytes + 8 * width), 24)
         search_exhaustively(scan, self.n_rows, results, pair_ns, workers, most)

@@ -24,6 +24,10 @@ distance, which is known to within 2 |q_f| h.
 Where products are summed in 16 bits, each sum covers half a chunk's features. Scales are such that
 those codes have a length of at most 181, so by Cauchy-Schwarz the sum is within 181^2 < 2^15. Any
 wrapping on the way there cancels.
+
+The errors grow with the root of the number of features, but the spread of the distances need not.
+For the widest rows, 16-bit codes take twice as long to multiply and leave far fewer to measure.
+Each point's codes are then shorter than 2^15, so a dot product is within 2^30.
 """
 
 import math
@@ -32,7 +36,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.jit.compiling import inlined
+from mrknn.jit.compiling import inlined, method
 from mrknn.jit.simd import (
     LANES,
     broadcast,
@@ -56,6 +60,7 @@ from mrknn.search.dense.quantised.bounds import (
 )
 from mrknn.search.dense.quantised.tile import (
     CHUNK_QUADS,
+    FINE_PRODUCTS,
     HAS_SHORT_SUMS,
     PRODUCTS,
     Tile,
@@ -63,10 +68,14 @@ from mrknn.search.dense.quantised.tile import (
 )
 from mrknn.search.metrics.formulas import SLACK, TINY_TOTAL
 
-CODE_LIMIT, BIAS = TARGET.code_limit, TARGET.bias
+CODE_LIMIT = TARGET.code_limit
 # Rounding adds at most a half to each code of half a chunk.
 CHUNK_LENGTH = 180.9 - math.sqrt(2 * CHUNK_QUADS) / 2
-SIGN_BITS = 0x80 * ONE_PER_BYTE
+# The same rounding adds at most 159 to a whole point of 16-bit codes.
+FINE_LENGTH = 32_000
+# They repay their cost on rows this wide and this few. Tuned on Gaussian rows.
+FEWEST_FINE_FEATURES = 512
+FINE_ROWS_A_FEATURE = 3
 # In a cell's unit, which is about its largest extent.
 FAR = 2.0
 THIN = 1 / 128
@@ -74,10 +83,24 @@ THIN = 1 / 128
 FAR_ROUNDING = 2.0**-22
 
 
+@method
+def count_codes(norm: Any) -> int:
+    """Return how many codes share a word."""
+    return QUAD
+
+
+@method
+def find_scales(norm: Any, sizes: Any, n_quads: int, residuals: NDArray[np.float32]) -> Any:
+    """Return the step between each point's codes, given its largest residual."""
+    if HAS_SHORT_SUMS:
+        sizes = _fit_chunks(sizes, n_quads, residuals)
+    return sizes * np.float32(1 / CODE_LIMIT)
+
+
 @inlined
-def _signed_bytes(word: Any) -> Any:
-    # Biased, no byte borrows from the next.
-    return (word + SIGN_BITS) ^ SIGN_BITS
+def _signed(norm: Any, word: Any) -> Any:
+    # Biased, no code borrows from the next.
+    return (word + norm.sign_bits) ^ norm.sign_bits
 
 
 @inlined
@@ -96,27 +119,25 @@ def _fit_chunks(sizes: Any, n_quads: int, residuals: NDArray[np.float32]) -> Any
 
 
 @inlined
-def _round(sizes: Any, n_quads: int, scratch: QuantiseScratch) -> Any:
+def _round(norm: Any, sizes: Any, n_quads: int, scratch: QuantiseScratch) -> Any:
     """Make words, and return the scales, |x'|^2, |x|^2 and errors.
 
     A point that is out of range has an infinite error, and zeros for the rest.
     """
     usable, zeros = not_above(sizes, LARGEST), broadcast(np.float32(0))
-    if HAS_SHORT_SUMS:
-        sizes = _fit_chunks(sizes, n_quads, scratch.residuals)
-    scale = select(usable, sizes * np.float32(1 / CODE_LIMIT), zeros)
-    inverse = np.float32(CODE_LIMIT) / sizes
+    scale, n_codes = find_scales(norm, sizes, n_quads, scratch.residuals), count_codes(norm)
+    scale, inverse = select(usable, scale, zeros), select(usable, np.float32(1) / scale, zeros)
     squares = true_squares = errors = zeros
-    for first in range(0, n_quads, LANES // QUAD):
+    for first in range(0, n_quads, LANES // n_codes):
         # Summing in two stages keeps the rounding small however many features there are.
         square = true_square = error = zeros
-        for quad in range(first, min(first + LANES // QUAD, n_quads)):
+        for quad in range(first, min(first + LANES // n_codes, n_quads)):
             word = broadcast(np.int32(0))
-            for byte in range(QUAD):
-                residual = load(scratch.residuals, (quad * QUAD + byte) * LANES)
+            for at in range(n_codes):
+                residual = load(scratch.residuals, (quad * n_codes + at) * LANES)
                 residual = select(usable, residual, zeros)
                 code = rint(residual * inverse)
-                word = word + convert(code, np.int32) * (1 << 8 * byte)
+                word = word + convert(code, np.int32) * (1 << 32 // n_codes * at)
                 miss = residual - code * scale
                 square = square + code * code
                 true_square = true_square + residual * residual
@@ -147,25 +168,31 @@ def _drop_far(frame: Frame, residuals: NDArray[np.float32]) -> Any:
     return sizes, squares - doubts, squares + doubts
 
 
-class _Rounding(NamedTuple):
+class _Codes(NamedTuple):
+    """`rounding` is four times the error of a float32 sum of squares and the steps around it."""
+
     rounding: float
+    sign_bits: int = 0x80 * ONE_PER_BYTE
+    bias: int = TARGET.bias * ONE_PER_BYTE
 
 
-class L2Norm(_Rounding):
+class L2Norm(_Codes):
     """A query's facts are |q'|^2, |q|^2, e_q, and the least and most that far features add."""
 
     scorer = PRODUCTS
 
     @classmethod
-    def of(cls, n_features: int) -> "L2Norm":
-        """Allow four times the error of a float32 sum of squares and the steps around it."""
-        return cls((n_features / LANES + LANES + 12) * 2.0**-22)
+    def of(cls, n_rows: int, n_features: int) -> "L2Norm":
+        """Return the norm for points of some shape."""
+        rounding = (n_features / LANES + LANES + 12) * 2.0**-22
+        is_fine = n_features >= max(n_rows / FINE_ROWS_A_FEATURE, FEWEST_FINE_FEATURES)
+        return FineL2Norm(rounding, 0x80008000, 0) if is_fine else cls(rounding)
 
     def round_rows(self, sizes: Any, n_quads: int, scratch: QuantiseScratch) -> Any:
-        scales, squares, _, errors = _round(sizes, n_quads, scratch)
+        scales, squares, _, errors = _round(self, sizes, n_quads, scratch)
         for at in range(0, n_quads * LANES, LANES):
             word = load(scratch.words, at)
-            store(scratch.words, at, word + BIAS * ONE_PER_BYTE if BIAS else _signed_bytes(word))
+            store(scratch.words, at, word + self.bias if self.bias else _signed(self, word))
         bases = squares * (1 - self.rounding) - errors * errors * (1 + self.rounding)
         return scales, bases, errors, sqrt(squares) * (1 + self.rounding)
 
@@ -176,14 +203,14 @@ class L2Norm(_Rounding):
         if not_above(2 * FAR, sizes):
             sizes, least, most = _drop_far(frame, scratch.residuals)
         quads, offsets = tile.quads[slot // LANES], tile.offsets[slot // LANES]
-        scales, squares, true_squares, errors = _round(sizes, len(quads), scratch)
-        bias = broadcast(np.int32(BIAS * ONE_PER_BYTE))
+        scales, squares, true_squares, errors = _round(self, sizes, len(quads), scratch)
+        bias = broadcast(np.int32(self.bias))
         for chunk in range(len(offsets)):
             offset = broadcast(np.int32(0))
             for quad in range(chunk * CHUNK_QUADS, min((chunk + 1) * CHUNK_QUADS, len(quads))):
                 word = load(scratch.words, quad * LANES)
-                store(quads, quad * LANES, _signed_bytes(word))
-                offset = add_products(offset, bias, _signed_bytes(0 - word))
+                store(quads, quad * LANES, _signed(self, word))
+                offset = add_products(offset, bias, _signed(self, 0 - word))
             store(offsets, chunk * LANES, offset)
         store(tile.terms, slot, convert(2 * scales, np.float32))
         return squares, true_squares, errors, least, most
@@ -217,3 +244,18 @@ class L2Norm(_Rounding):
 
     def is_within(self, totals: Any, bound: float) -> bool:
         return lane_sum(totals) <= bound * bound * SLACK + TINY_TOTAL
+
+
+class FineL2Norm(L2Norm):
+    """The same, with 16-bit codes."""
+
+    scorer = FINE_PRODUCTS
+
+    def count_codes(self) -> int:
+        return 2
+
+    def find_scales(self, sizes: Any, n_quads: int, residuals: NDArray[np.float32]) -> Any:
+        squares = broadcast(np.float32(0))
+        for at in range(0, 2 * n_quads * LANES, LANES):
+            squares = squares + load(residuals, at) * load(residuals, at)
+        return maximum(sqrt(squares), sizes) * np.float32(1 / FINE_LENGTH)

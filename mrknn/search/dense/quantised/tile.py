@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from mrknn.jit.llvm import INT32, address, call, greater, instruction, read, splat, suffix, write
 from mrknn.jit.simd import LANES
-from mrknn.jit.targets import TARGET, as_lanes
+from mrknn.jit.targets import QUAD, TARGET, add_short_products, as_lanes
 
 PANEL_ROWS = TARGET.tile_vectors * LANES
 GROUP_ROWS = 64
@@ -177,6 +177,10 @@ def _sum_products(one: _Pass) -> Any:
     return one.read(totals)
 
 
+def _sum_fine_products(one: _Pass) -> Any:
+    return one.fold(one.variables(), add_short_products, _INDEX(0), one.n_quads)
+
+
 def _add_gaps(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
     return builder.add(sums, TARGET.sum_gaps(builder, rows, query))
 
@@ -239,10 +243,17 @@ class Scorer(NamedTuple):
     total: Callable[[_Pass], Any]
     score: Callable[..., Any]
     quad_step: int = 1
+    quad_features: int = QUAD
+
+    def count_quads(self, n_features: int) -> int:
+        """Return how many quads a row takes."""
+        return -(-n_features // (self.quad_features * self.quad_step)) * self.quad_step
 
 
 # The dot product of signed bytes, times both terms, less the base.
 PRODUCTS = Scorer(_sum_products, _score_product)
+# The same, with two 16-bit codes in each quad's place.
+FINE_PRODUCTS = Scorer(_sum_fine_products, _score_product, quad_features=2)
 # Minus the base, and minus the sum of the gaps: between unsigned bytes, and between the terms.
 SUMMED_GAPS = Scorer(_sum_gaps, _score_gap(ir.IRBuilder.fadd), quad_step=2)
 # The same with the largest gap, for bytes that are less than 128 apart.
