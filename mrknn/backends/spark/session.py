@@ -15,7 +15,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from mrknn import __version__
-from mrknn.backends.spark.tasks import INSTALL
+from mrknn.backends.spark.executors import INSTALL
 from mrknn.errors import BackendError
 
 POLL_SECONDS = 0.2

@@ -7,10 +7,9 @@ from itertools import chain, islice
 from typing import Any
 
 import cloudpickle
-from pyspark import Broadcast, TaskContext
+from pyspark import Broadcast
 
-import mrknn
-from mrknn.errors import BackendError
+from mrknn.backends.spark.executors import check_version, count_threads, this_task
 from mrknn.mapreduce.failures import Failure, should_retry
 from mrknn.mapreduce.neighbors import check_mapped
 from mrknn.mapreduce.plan import map_pieces, merge_by_block
@@ -18,7 +17,6 @@ from mrknn.search import Method, Workers
 
 # The key under which a failure passes through the shuffle.
 FAILED = -1
-INSTALL = "Install mrknn=={} on every executor, or set PYSPARK_PYTHON to a Python that has it."
 
 Pairs = Iterable[tuple[int, Any]]
 
@@ -43,41 +41,27 @@ class Guard:
                     yield key, value
 
         try:
-            if mrknn.__version__ != self.version:
-                raise BackendError(
-                    f"An executor has mrknn {mrknn.__version__}, and the driver has "
-                    f"{self.version}. {INSTALL.format(self.version)}"
-                )
+            check_version(self.version)
             yield from self.step(number, sound(), *self.arguments)
         except Exception as error:
-            if should_retry(error, _task().attemptNumber(), self.n_attempts):
+            if should_retry(error, this_task().attemptNumber(), self.n_attempts):
                 raise
             failures.append((FAILED, Failure.of(error)))
         yield from failures
-
-
-def _task() -> TaskContext:
-    task = TaskContext.get()
-    assert task is not None
-    return task
-
-
-def _workers() -> Workers:
-    return Workers(max(int(_task().cpus()), 1))
 
 
 def index_piece(
     _: int, pairs: Pairs, partition: int, piece: Broadcast[Any], method: Method
 ) -> Pairs:
     """Index the rows that the driver sent."""
-    with _workers() as workers:
+    with Workers(count_threads()) as workers:
         for _pair in pairs:
             yield partition, piece.value.indexed(method, workers)
 
 
 def index_partition(_: int, pairs: Pairs, source: Broadcast[Any]) -> Pairs:
     """Load and index a partition of a portable source."""
-    with _workers() as workers:
+    with Workers(count_threads()) as workers:
         for number, _none in pairs:
             for block in source.value.indexes(number, workers):
                 yield number, block
@@ -87,7 +71,7 @@ def search(number: int, pairs: Pairs, requests: Broadcast[Any]) -> Pairs:
     """Map: yield a piece's record for each query block."""
     head = list(islice(pairs, 1))
     partition, blocks = head[0][0] if head else 0, (block for _, block in chain(head, pairs))
-    with _workers() as workers:
+    with Workers(count_threads()) as workers:
         yield from enumerate(map_pieces([number], partition, blocks, requests.value, workers))
 
 
@@ -109,7 +93,7 @@ class Whole:
 
 def answer(source: Broadcast[Any], task: Callable[[Any, int], Any]) -> Any:
     """Run a task on the whole source, which each Python worker keeps between tasks."""
-    return task(source.value, _workers().count)
+    return task(source.value, count_threads())
 
 
 def call(_: int, pairs: Pairs, function: Callable[[Any], Any]) -> Pairs:
