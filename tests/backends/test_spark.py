@@ -15,10 +15,12 @@ from mrknn.backends import BackendError, SparkBackend
 from mrknn.mapreduce import CoverageError
 from mrknn.search import Method, Workers
 from mrknn.sources import Block
+from tests import clusters
 from tests.backends import tasks
 from tests.backends.checks import (
     assert_ctrl_c_ends_the_tasks,
     assert_exact,
+    job_of,
     tied_data,
     wait_until,
     with_faulty_metric,
@@ -68,17 +70,18 @@ def test_a_clone_keeps_the_session_and_a_pickle_does_not(spark):
 
 @needs_spark
 @pytest.mark.parametrize("metric", [tasks.dying_gap, tasks.flaky_gap])
-def test_a_failed_task_is_repeated(spark, tmp_path, metric):
-    model, rows, queries = with_faulty_metric(SparkBackend(spark), metric, marker=tmp_path / "hit")
+def test_a_failed_task_is_repeated(spark, shared_path, metric):
+    marker = shared_path / "hit"
+    model, rows, queries = with_faulty_metric(SparkBackend(spark), metric, marker=marker)
     assert_exact(model, rows, queries, "manhattan")
-    assert (tmp_path / "hit").exists()
+    assert marker.exists()
 
 
 @needs_spark
 def test_a_lost_executors_indexes_are_rebuilt(spark):
     model = fitted(spark)
     assert_exact(model, ROWS, QUERIES)
-    children = psutil.Process().children(recursive=True)
+    children = psutil.Process(1 if clusters.KIND else None).children(recursive=True)
     commands = {child: child.as_dict(["cmdline"])["cmdline"] or [] for child in children}
     executors = [child for child, command in commands.items() if "--executor-id" in command]
     executors[0].send_signal(signal.SIGKILL)
@@ -112,8 +115,8 @@ def test_a_damaged_block_is_an_error_and_is_then_cached_again(spark, damage):
 
 
 @needs_spark
-def test_ctrl_c_cancels_the_job(spark, tmp_path):
-    assert_ctrl_c_ends_the_tasks(SparkBackend(spark), tmp_path / "tasks")
+def test_ctrl_c_cancels_the_job(spark, shared_path):
+    assert_ctrl_c_ends_the_tasks(SparkBackend(spark), shared_path / "tasks")
     wait_until(lambda: not spark.sparkContext.statusTracker().getActiveJobsIds())
 
 
@@ -163,3 +166,24 @@ def test_missing_pyspark_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyspark", None)
     with pytest.raises(BackendError, match=r"pip install 'mrknn\[spark\]'"):
         fitted(None).predict(QUERIES)
+
+
+@needs_spark
+def test_a_connect_only_client_is_sent_to_the_stages(monkeypatch):
+    monkeypatch.delattr("pyspark.RDD")
+    with pytest.raises(BackendError, match=r"not pyspark-client.*mrknn\.spark"):
+        fitted(None).predict(QUERIES)
+
+
+@needs_spark
+def test_dynamic_allocation_gets_pieces_for_the_cores_to_come(spark, monkeypatch):
+    settings = {"enabled": "true", "maxExecutors": "6"}
+    settings = {f"spark.dynamicAllocation.{name}": value for name, value in settings.items()}
+    monkeypatch.setattr(spark.sparkContext, "getConf", lambda: settings)
+    monkeypatch.setattr("mrknn.backends.spark.jobs.SMALLEST_PIECE_BYTES", 1)
+    model = MRKNNClassifier(backend=SparkBackend(spark)).fit(ROWS, LABELS)
+    assert model.backend.count_replicas(job_of(model._model.source, ROWS.repeat(20, 0), 1)) == 6
+    model.backend.node_bytes = 0
+    assert_exact(model, ROWS, QUERIES)
+    [staged] = model.backend._staged.values()
+    assert staged.value.getNumPartitions() == 6

@@ -11,14 +11,21 @@ from mrknn.backends.staging import ClusterBackend
 from mrknn.errors import BackendError
 from mrknn.mapreduce import Job, Neighbors
 
+# A task with fewer queries is no reason to ask for another executor.
+FEWEST_AWAITING_QUERIES = 1000
+
 
 def _jobs() -> ModuleType:
     try:
-        import pyspark  # noqa: F401
+        import pyspark
     except ImportError as error:
         raise BackendError(
             "The Spark backend needs pyspark. Install it with: pip install 'mrknn[spark]'"
         ) from error
+    if not hasattr(pyspark, "RDD"):
+        from mrknn.backends.spark.executors import NO_RDDS
+
+        raise BackendError(f"SparkBackend needs pyspark, and not pyspark-client. {NO_RDDS}")
     from mrknn.backends.spark import jobs
 
     return jobs
@@ -79,7 +86,9 @@ class SparkBackend(ClusterBackend):
     def count_replicas(self, job: Job) -> int:
         if not self._fits_a_node(job.source):
             return 0
-        return _jobs().find_context(self._session).defaultParallelism
+        n_cores = _jobs().count_cores(context := _jobs().find_context(self._session))
+        n_worthwhile = job.queries.shape[0] // FEWEST_AWAITING_QUERIES
+        return min(n_cores, max(context.defaultParallelism, n_worthwhile))
 
     def replicate(self, job: Job, tasks: Sequence[Callable[[Any, int], Any]]) -> list[Any]:
         jobs = _jobs()

@@ -11,13 +11,19 @@ from pyspark import RDD, Broadcast, SparkContext, StorageLevel
 
 from mrknn import __version__
 from mrknn.backends.spark import tasks
-from mrknn.backends.spark.session import collect, count_attempts, find_context, is_stopped
+from mrknn.backends.spark.session import (
+    collect,
+    count_attempts,
+    count_cores,
+    find_context,
+    is_stopped,
+)
 from mrknn.mapreduce import Job, Neighbors
 from mrknn.mapreduce.failures import without_failures
 from mrknn.mapreduce.plan import Plan, cut_pieces
 from mrknn.sources import Source
 
-__all__ = ["apply", "cache_source", "find_context", "search", "send_whole"]
+__all__ = ["apply", "cache_source", "count_cores", "find_context", "search", "send_whole"]
 
 # A smaller piece is not worth a task.
 SMALLEST_PIECE_BYTES = 2**20
@@ -74,7 +80,7 @@ def cache_source(
     else:
         # A broadcast of its own lets a piece go only where it is needed, again if an executor is
         # lost, and lets the driver's JVM keep it on disk. `parallelize` would put it in every task.
-        share = ceil(source.n_bytes / context.defaultParallelism)
+        share = ceil(source.n_bytes / count_cores(context))
         piece_bytes = min(piece_bytes, max(share, SMALLEST_PIECE_BYTES))
         seed = _numbered(context, [None])
         indexes = context.union(

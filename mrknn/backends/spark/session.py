@@ -15,10 +15,12 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from mrknn import __version__
-from mrknn.backends.spark.executors import INSTALL
+from mrknn.backends.spark.executors import INSTALL, NO_RDDS
 from mrknn.errors import BackendError
 
 POLL_SECONDS = 0.2
+# As many tasks as Spark SQL makes by default.
+MOST_AWAITED_CORES = 200
 # Spark would otherwise serve its data and its web page to the whole network.
 PRIVATE = {
     "spark.driver.bindAddress": "127.0.0.1",
@@ -54,7 +56,7 @@ def find_context(session: Any) -> SparkContext:
     if not isinstance(session, SparkSession):
         raise BackendError(
             f"SparkBackend needs a classic pyspark.sql.SparkSession, not {type(session)}. "
-            "Spark Connect cannot run RDD jobs."
+            + NO_RDDS
         )
     if is_stopped(session.sparkContext):
         raise BackendError("This Spark session has been stopped. Give SparkBackend a running one.")
@@ -71,6 +73,16 @@ def count_attempts(context: SparkContext) -> int:
     if local := re.fullmatch(r"local(\[[^,]*(?:,\s*(\d+))?\])?", str(context.master)):
         return int(local[2] or 1)
     return int(context.getConf().get("spark.task.maxFailures", "4"))
+
+
+def count_cores(context: SparkContext) -> int:
+    """Return how many tasks could run at once. Dynamic allocation adds cores as tasks wait."""
+    get = context.getConf().get
+    if get("spark.dynamicAllocation.enabled", "false").strip().lower() != "true":
+        return context.defaultParallelism
+    n_executors = int(get("spark.dynamicAllocation.maxExecutors", str(MOST_AWAITED_CORES)))
+    n_cores = min(n_executors * int(get("spark.executor.cores", "1")), MOST_AWAITED_CORES)
+    return max(context.defaultParallelism, n_cores)
 
 
 def _share_done(context: SparkContext, group: str) -> float:
