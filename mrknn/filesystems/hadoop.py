@@ -1,5 +1,6 @@
 """HDFS, and whatever else the `hadoop` command can reach."""
 
+import logging
 import os
 import re
 import shutil
@@ -13,6 +14,9 @@ from urllib.parse import quote
 
 from mrknn.filesystems.base import Extent, FileSystem, Listed
 from mrknn.hadoop_client import Client, HadoopError
+
+# mrjob warns of things that are normal here, such as having no mrjob.conf.
+logging.getLogger("mrjob").addHandler(logging.NullHandler())
 
 # Marks a path of the cluster's default file system, which Hadoop alone can resolve if relative.
 DEFAULT_URI = "default://"

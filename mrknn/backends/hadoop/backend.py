@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
-from mrjob.conf import combine_lists
+from mrjob.conf import combine_dicts, combine_lists, load_opts_from_mrjob_confs
 from mrjob.parse import is_uri
 
 from mrknn import __version__
@@ -147,6 +147,11 @@ class MRJobBackend(ClusterBackend):
     @property
     def sees_local_files(self) -> bool:
         return self.runner in ("inline", "local")
+
+    def given_jobconf(self) -> dict[str, Any]:
+        """Return the properties that are set here or in mrjob.conf."""
+        confs = load_opts_from_mrjob_confs(self.runner, self.options.get("conf_paths"))
+        return combine_dicts(*(opts.get("jobconf") for _, opts in confs), self.jobconf)
 
     def run(self, job: Job) -> Neighbors:
         source = job.source

@@ -124,34 +124,29 @@ class MapStageJob(TaskJob):
 
 
 class FirstShuffleJob(MapStageJob):
-    """Map each item to records, and reduce them."""
-
-    def reducer(self, key: bytes, values: Iterator[bytes]) -> Records:
-        if key == FAILURE:
-            return ((key, value) for value in values)
-        decoded = (read_record(key, value).value for value in values)
-        host, group = Host(self.folder, _count_threads()), int(key.partition(b"-")[2])
-        return _lines(self.cached("reduce")(host, group, decoded))
-
-
-class LaterShuffleJob(FirstShuffleJob):
-    """Reduce the records of earlier jobs that have a tag."""
+    """Map each item to records, and reduce those that have a tag."""
 
     @cached_property
     def prefix(self) -> bytes:
         return f"{self.cached('tag')}-".encode()
 
+    @cached_property
+    def reduce(self) -> Any:
+        return self.cached("reduce")
+
+    def reducer(self, key: bytes, values: Iterator[bytes]) -> Records:
+        if not key.startswith(self.prefix):
+            return ((key, value) for value in values)
+        host, group = Host(self.folder, _count_threads()), int(key.removeprefix(self.prefix))
+        return _lines(self.reduce(host, group, (read_record(key, text).value for text in values)))
+
+
+class LaterShuffleJob(FirstShuffleJob):
+    """Reduce those records of earlier jobs that have a tag."""
+
     def mapper(self, key: bytes, item: bytes) -> Records:
         if key == FAILURE or key.startswith(self.prefix):
             yield key, item
-
-
-class ReplicaJob(ApplyJob):
-    """Give each task the whole source, mapped from the distributed cache."""
-
-    def call(self, item: Any) -> Any:
-        source = self.cached("shared")._replace(path=self.folder / "source").load()
-        return item(source, _count_threads())
 
 
 class Search(NamedTuple):
