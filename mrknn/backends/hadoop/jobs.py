@@ -105,6 +105,14 @@ def _count_threads() -> int:
     return int(jobconf_from_env(f"mapreduce.{step}.cpu.vcores", 1))
 
 
+class ReplicaJob(ApplyJob):
+    """Give each task the whole source, mapped from the distributed cache."""
+
+    def call(self, item: Any) -> Any:
+        source = self.cached("shared")._replace(path=self.folder / "source").load()
+        return item(source, _count_threads())
+
+
 def _lines(records: Iterable[Record]) -> Records:
     for tag, group, order, value in records:
         yield b"%s-%08d" % (tag.encode(), group), b"%012d\t%s" % (order, encode(value))
