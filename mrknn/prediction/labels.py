@@ -15,6 +15,8 @@ from mrknn.search import Workers
 Codes = NDArray[Any]
 
 MOST_BYTE_CLASSES = 256
+# No negative byte is below this.
+MOST_SMALL_LABELS = 128
 # The hash table is kept at most an eighth full.
 TABLE_BITS = 11
 GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
@@ -54,6 +56,18 @@ def _number_by_appearance(
             if words[row, word] != words[firsts[code], word]:
                 return 0
     return n_classes
+
+
+@kernel
+def _copy_small(
+    words: NDArray[np.unsignedinteger], is_seen: NDArray[np.bool_], codes: NDArray[np.uint8]
+) -> bool:
+    """Copy labels as their own numbers, and return whether each has a place in `is_seen`."""
+    for row in range(len(words)):
+        if words[row, 0] >= len(is_seen):
+            return False
+        codes[row], is_seen[words[row, 0]] = words[row, 0], True
+    return True
 
 
 @kernel
@@ -102,6 +116,13 @@ def encode_labels(labels: NDArray[Any], n_jobs: int | None = 1) -> tuple[NDArray
     if labels.dtype.kind == "T":
         return _encode_objects(labels)
     words, codes = _words(labels), np.empty(len(labels), np.uint8)
+    # Most labels are small whole numbers, which need no hashing, and often no renumbering.
+    is_seen = np.zeros(MOST_SMALL_LABELS, np.bool_)
+    if labels.dtype.kind in "biu" and labels.dtype.isnative and _copy_small(words, is_seen, codes):
+        [classes] = is_seen.nonzero()
+        if len(classes) and classes[-1] >= len(classes):
+            _renumber(codes, is_seen.cumsum(dtype=np.uint8) - 1)
+        return classes.astype(labels.dtype), codes
 
     def number(run: slice) -> NDArray[Any]:
         table = np.zeros((2**TABLE_BITS, 2), np.uint64)
