@@ -11,13 +11,14 @@ from contextlib import contextmanager
 from itertools import chain, pairwise
 
 from mrknn.cli.arguments import parse_arguments
+from mrknn.cli.frozen import find_known, open_frozen
 from mrknn.cli.settings import PredictSettings, Settings
 from mrknn.filesystems import is_remote
 from mrknn.tables.errors import ANY_COLUMN, TableError
 from mrknn.tables.read.files import find_files
 from mrknn.tables.schema.layout import find_layout
 from mrknn.tables.schema.parsing import Chunk, open_all_chunks
-from mrknn.tables.schema.queries import Queries
+from mrknn.tables.schema.queries import Known, Queries
 from mrknn.tables.schema.survey import Survey
 
 MOST_ROUNDS = 8
@@ -71,9 +72,15 @@ def _find_errors(settings: Settings) -> list[TableError]:
         except TableError as error:
             errors.append(error)
 
-    tests = [settings.test] if isinstance(settings, PredictSettings) else []
+    tests = settings.test if isinstance(settings, PredictSettings) else []
+    model = settings.model if isinstance(settings, PredictSettings) else None
     # Each look at a remote file takes seconds.
-    if any(is_remote(pattern) for pattern in settings.train + tests):
+    if any(is_remote(pattern) for pattern in [*settings.train, *tests, model or ""]):
+        return errors
+    if model and isinstance(settings, PredictSettings):
+        with noting():
+            stored, layout, _ = open_frozen(settings)
+            Queries(find_files(tests)[:1], layout).match(find_known(stored))
         return errors
     with noting():
         files = find_files(settings.train)
@@ -82,9 +89,9 @@ def _find_errors(settings: Settings) -> list[TableError]:
         with noting():
             survey.check(_add_first_rows(survey, open_all_chunks(files, layout)))
         for test in find_files(tests)[:1]:
-            queries = Queries(test, layout)
+            queries = Queries([test], layout)
         if queries and not errors:
-            queries.match(survey)
+            queries.match(Known(survey.labels, survey.texts))
     return errors
 
 

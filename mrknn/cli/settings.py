@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from typing import Any
 
 from mrknn import backends
 from mrknn.prediction.model import Runtime
@@ -12,9 +13,13 @@ from mrknn.tables.schema.choices import Choices
 
 @dataclass(frozen=True)
 class Settings:
-    """The options that every command takes, under their own names."""
+    """The options that every command takes, under their own names.
+
+    `given` names those of `arguments.DEFAULTS` that the user typed.
+    """
 
     command: str
+    given: list[str]
     train: list[str]
     dialect: Dialect
     choices: Choices
@@ -23,6 +28,8 @@ class Settings:
     p: float | None
     scale: str
     class_weight: str | None
+    feature_weights: str | None
+    ties: str
     memory: int
     plot: str | None
     quiet: bool
@@ -38,6 +45,23 @@ class Settings:
     @property
     def method(self) -> Method:
         return Method(Metric.named(self.metric or "minkowski", self.p or 2))
+
+    @property
+    def regresses(self) -> bool:
+        return self.choices.task == "regress"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """What every estimator calls the options of the model."""
+        parameters = {
+            "metric": self.metric or "minkowski",
+            "p": self.p or 2,
+            "scale": self.scale,
+            "feature_weights": self.feature_weights,
+            "ties": self.ties,
+            "n_partitions": self.partitions,
+        }
+        return parameters if self.regresses else parameters | {"class_weight": self.class_weight}
 
     @property
     def runs_tasks(self) -> bool:
@@ -68,11 +92,25 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class PredictSettings(Settings):
-    test: str
+class ModelSettings(Settings):
+    """What `fit` and `predict` share."""
+
     k: int | None
     weights: str
+
+
+@dataclass(frozen=True)
+class FitSettings(ModelSettings):
+    output: str
+
+
+@dataclass(frozen=True)
+class PredictSettings(ModelSettings):
+    model: str | None
+    test: list[str]
     proba: bool
+    neighbors: int
+    report: str | None
     output: str | None
     format: str | None
 
@@ -82,5 +120,9 @@ class TuneSettings(Settings):
     cv: int | None
     bootstrap: int | None
     seed: int
-    scoring: str
+    scoring: str | None
     weights: list[str]
+
+    @property
+    def scorer(self) -> str:
+        return self.scoring or ("r2" if self.regresses else "accuracy")

@@ -4,13 +4,20 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from mrknn.cli.frozen import class_names
 from mrknn.cli.settings import Settings
 from mrknn.cli.training import Training
+from mrknn.mapreduce.rounds import name_plan
+from mrknn.prediction.model import Model
+from mrknn.prediction.targets import Labels
+from mrknn.sources.stored.source import StoredSource
+from mrknn.tables.encode.encoder import Encoder
+from mrknn.tables.encode.frames import title
 from mrknn.tables.errors import counted, listed, quoted
 from mrknn.tables.read.raw import Kind, are_numeric, is_gap
 from mrknn.tables.schema.choices import ID_LIKE_NAME
 from mrknn.tables.schema.heading import LABEL_NAMES, Heading, fold
-from mrknn.tables.schema.queries import Queries
+from mrknn.tables.schema.queries import Known, Queries
 from mrknn.tables.schema.spellings import find_lookalikes
 from mrknn.tables.schema.survey import Survey
 
@@ -62,7 +69,7 @@ def describe_training(training: Training, scale: str) -> Iterator[Line]:
     yield "Training", f"{counted(survey.n_rows, 'row')} from {files} ({form})"
     classes = sorted(survey.labels.counts)
     names = f"{counted(len(classes), 'class', 'classes')}: {listed(list(map(quoted, classes)), 4)}"
-    yield "Label", f"{_columns(heading, [layout.label])}, with {names}"
+    yield "Label", f"{_columns(heading, [layout.label])}, with {names if classes else 'numbers'}"
     if layout.ids:
         yield "Ids", f"{_columns(heading, layout.ids)}, left out of the features"
     filled = {c: s for c, s in zip(layout.numeric, survey.numbers, strict=True) if s.n_values}
@@ -105,39 +112,69 @@ def _warn_of_training(survey: Survey) -> Iterator[str]:
             yield f"{_columns(heading, [column])} taken as categories, being typed as text"
 
 
-def describe_test(queries: Queries, survey: Survey, n_unseen: int) -> Iterator[Line]:
-    parser = queries.parser
-    heading = parser.heading
-    key = "row number from 0" if parser.key is None else _columns(heading, [parser.key])
-    yield "Test", f"{counted(queries.n_rows, 'row')} from {heading.file}, keyed by {key}"
+def describe_model(model: Model, name: str | None) -> Iterator[Line]:
+    """Say where the search runs. A stored model has a name."""
+    source = model.source
+    if name:
+        task = counted(len(class_names(model)), "class", "classes")
+        task = task if isinstance(model.targets, Labels) else "a number to predict"
+        yield "Model", f"{counted(model.n_rows, 'row')} in {name}, with {task}"
+    where = "on disk" if isinstance(source, StoredSource) else "in memory"
+    where = where if source.is_indexed else "read by the tasks"
+    yield "Plan", f"{name_plan(source)}: {counted(source.n_partitions, 'partition')} {where}"
+
+
+def describe_weights(encoder: Encoder) -> Iterator[Line]:
+    if encoder.weights is not None:
+        order = (-encoder.weights).argsort(kind="stable").tolist()
+        weights = [
+            f"{title(encoder.columns[at].name, at + 1)} {encoder.weights[at]:g}" for at in order
+        ]
+        yield "Weights", listed(weights)
+
+
+def describe_test(queries: Queries, known: Known) -> Iterator[Line]:
+    parser = queries.parsers[0]
+    key = "row number from 0" if parser.key is None else _columns(parser.heading, [parser.key])
+    files = listed([file.name for file in queries.files], 2)
+    yield "Test", f"{counted(queries.n_rows, 'row')} from {files}, keyed by {key}"
     if queries.n_gaps:
         yield "", f"{counted(queries.n_gaps, 'gap')} given the training median"
-    if n_unseen:
+    if n_unseen := queries.count_unseen(known):
         yield "", f"{counted(n_unseen, 'cell')} with a category that no training row has"
     if queries.labels.counts.keys() <= {""} and not queries.n_labelled:
-        yield "", "no labels, so no accuracy"
-    yield from ((WARNING, text) for text in _warn_of_test(queries, survey))
+        yield "", f"no labels, so no {_score_name(queries)}"
+    yield from ((WARNING, text) for text in _warn_of_test(queries, known))
 
 
-def _warn_of_test(queries: Queries, survey: Survey) -> Iterator[str]:
-    parser, layout = queries.parser, survey.layout
-    heading, labels = parser.heading, queries.labels.counts
-    used = {*parser.places, parser.key, *parser.kept, *heading.spare, *heading.unnamed}
-    if extra := sorted(set(range(len(heading.names))) - used):
-        yield f"{_columns(heading, extra)} of {heading.file} ignored: not in the training files"
-    for column, known, own in zip(layout.text, survey.texts, queries.texts, strict=True):
-        if own.first_values and known.counts.keys().isdisjoint(filter(None, own.counts)):
+def _score_name(queries: Queries) -> str:
+    return "accuracy" if queries.layout.choices.task == "classify" else "score"
+
+
+def _warn_of_test(queries: Queries, known: Known) -> Iterator[str]:
+    layout, labels, ignored = queries.layout, queries.labels.counts, dict[str, str]()
+    for parser in queries.parsers:
+        heading, places = parser.heading, parser.places
+        if layout.heading.file == heading.file and layout.is_frozen:
+            places = [places[column] for column in (layout.label, *layout.ids, *layout.features)]
+        used = {*places, parser.key, *parser.kept, *heading.spare, *heading.unnamed}
+        if extra := sorted(set(range(len(heading.names))) - used):
+            ignored.setdefault(_columns(heading, extra), heading.file)
+    for columns, file in ignored.items():
+        yield f"{columns} of {file} ignored: not in the training files"
+    for column, seen, own in zip(layout.text, known.texts, queries.texts, strict=True):
+        if own.first_values and seen.counts.keys().isdisjoint(filter(None, own.counts)):
             yield (
                 f"{_columns(layout.heading, [column])} tells no rows apart: no training row has "
                 f"any of its test values, such as {quoted(own.first_values[0])}"
             )
     if queries.n_labelled and (n_bare := queries.n_rows - queries.n_labelled):
-        yield f"{counted(n_bare, 'row')} without a label left out of the accuracy"
-    if new := sorted(labels.keys() - survey.labels.counts.keys() - {""}):
+        yield f"{counted(n_bare, 'row')} without a label left out of the {_score_name(queries)}"
+    if new := sorted(labels.keys() - known.labels.counts.keys() - {""}):
         n_rows = counted(sum(labels[label] for label in new), "row")
         examples = listed(list(map(quoted, new)), 4)
         if queries.n_labelled:
             yield f"{n_rows} with a label that no training row has: {examples}"
         else:
-            classes = listed(list(map(quoted, sorted(survey.labels.counts))), 4)
+            classes = listed(list(map(quoted, sorted(known.labels.counts))), 4)
             yield f"no accuracy: no test label ({examples}) is a training class ({classes})"

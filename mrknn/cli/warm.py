@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 
 from mrknn.cli import main
+from mrknn.estimators.stored import load
 from mrknn.estimators.warming import warm
 from mrknn.jit.folders import writable_folder
 
@@ -33,6 +34,8 @@ def _check_cache() -> None:
 
 
 def _load(path: str) -> Any:
+    if os.path.isdir(path):
+        return load(path)
     try:
         return joblib.load(path)
     except (OSError, MemoryError):

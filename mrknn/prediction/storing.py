@@ -1,11 +1,12 @@
 """A model as a folder of plain arrays and JSON, which every door can write and open.
 
 The manifest's `partitions` are `Entry`s, and its `model` is a section that holds `describe`'s dict.
+Its `names`, if it has any, are `Run`s.
 `settings` belong to the doors: the `estimator`'s name, its `parameters`, and what else they add.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from mrknn.sources.stored.folder import (
     replacing,
     write_manifest,
 )
+from mrknn.sources.stored.names import NameSpool, RowNames, Run
 from mrknn.sources.stored.plain import NotPlainError, to_json
 from mrknn.sources.stored.sections import DataFile, Section, Writer
 from mrknn.sources.stored.source import Entry, StoredSource
@@ -77,12 +79,15 @@ def _check_plain(description: dict[str, Any]) -> None:
         ) from None
 
 
-def finish(writer: Writer, description: dict[str, Any], entries: list[Entry]) -> bytes:
+def finish(
+    writer: Writer, description: dict[str, Any], entries: list[Entry], names: Sequence[Run] = ()
+) -> bytes:
     """Write a model's description, close the file, and return the text of its manifest."""
     with writer.stream:
         section = writer.put(description)
     sections = [section, *(part for entry in entries for part in entry.sections)]
-    return manifest_text({"model": section, "partitions": entries}, sections)
+    contents = {"model": section, "partitions": entries, "names": names}
+    return manifest_text(contents, sections + [run.section for run in names])
 
 
 def save_model(model: Model, settings: Settings, path: Place) -> None:
@@ -98,7 +103,9 @@ def save_model(model: Model, settings: Settings, path: Place) -> None:
                 for at in range(source.n_partitions)
                 for block, indexed in zip(source.blocks(at), source.indexes(at, alone), strict=True)
             ]
-            write_manifest(draft, finish(writer, description, entries))
+            names = getattr(source, "names", None)
+            runs = names.copied(writer) if names else []
+            write_manifest(draft, finish(writer, description, entries, runs))
 
 
 def open_model(path: Place) -> tuple[Model, Settings]:
@@ -124,6 +131,8 @@ def read_model(manifest: dict[str, Any], files: Mapping[str, DataFile]) -> tuple
     source = StoredSource(
         Shape(method, n_features, row_bytes, is_sparse, blank, partitioning), entries, files
     )
+    if runs := manifest.get("names"):
+        source.names = RowNames(list(map(Run.read, runs)), files)
     targets: Any = None if saved["values"] is None else Values(saved["values"])
     if saved["labels"]:
         targets = Labels(codes=[], **saved["labels"])
@@ -178,12 +187,16 @@ def fit_to_folder(
     runtime: Runtime,
     settings: Settings,
     path: Place,
+    names: NameSpool | None = None,
 ) -> None:
-    """Do as `fit_on_disk` and then `save_model` would, with temporary files beside `path`."""
+    """Do as `fit_on_disk` and then `save_model` would, with temporary files beside `path`.
+
+    `names` is filled by the time that the blocks have been read.
+    """
     with replacing(path) as draft:
         writer = new_data_file(draft)
         with writer.stream:
             shape, entries = _store(blocks, method, writer, memory, runtime, draft)
-            write_manifest(
-                draft, finish(writer, describe(shape, targets, encoder, None, settings), entries)
-            )
+            description = describe(shape, targets, encoder, None, settings)
+            runs = names.close().copied(writer) if names else []
+            write_manifest(draft, finish(writer, description, entries, runs))

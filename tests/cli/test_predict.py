@@ -40,7 +40,8 @@ def test_a_mismatch_counts_one_even_if_unseen(mrknn, scale, options, power):
     train, test = write_customers()
     test[0][3], test[1][3:5] = "Kyoto", ["Lima", "lapsed"]
     write("test.csv", [HEADER, *test])
-    found = mrknn.predict("-k", 7, "--proba", "--weights", "distance", "--scale", scale, *options)
+    options = *options, "--ties", "first", "--weights", "distance", "--scale", scale
+    found = mrknn.predict("-k", 7, "--proba", *options)
     expected = expected_shares(train, test, 7, scale, power, "distance")
     np.testing.assert_allclose(shares_of(found), expected, rtol=1e-9)
 
@@ -73,19 +74,20 @@ def test_no_division_of_the_rows_changes_a_bit(mrknn, scale, memory):
 
 
 @pytest.mark.parametrize("memory", ["1G", "1K"])
-def test_distance_ties_break_in_file_order(mrknn, memory):
+def test_ties_are_shared_or_go_to_the_first_rows(mrknn, memory):
     write("z.csv", "x,y\n5,c\n5,c\n9,a\n")
     write("a.csv", "x,y\n5,b\n5,b\n5,b\n")
     write("test.csv", "x\n5\n")
-    found = mrknn.predict("a.csv", "--max-k", 5, "--memory", memory, train="z.csv")
-    assert found == {"0": ["c", "c", "c", "b", "b"]}
+    options = "--max-k", 5, "a.csv", "--memory", memory
+    assert mrknn.predict(*options, train="z.csv") == {"0": list("bbbbb")}
+    assert mrknn.predict(*options, "--ties", "first", train="z.csv") == {"0": list("cccbb")}
 
 
 @pytest.mark.parametrize("memory", ["1G", "8K"])
 def test_queries_in_many_batches(mrknn, monkeypatch, memory):
     train, test = write_customers()
     monkeypatch.setattr("mrknn.backends.Backend.batch_bytes", 2000)
-    monkeypatch.setattr("mrknn.cli.predict.WRITTEN_CELLS", 20)
+    monkeypatch.setattr("mrknn.cli.answering.WRITTEN_CELLS", 20)
     monkeypatch.setattr("mrknn.tables.read.delimited.BLOCK_BYTES", 300)
     assert mrknn.predict("--memory", memory) == expected_labels(train, test, 10)
 
@@ -115,6 +117,7 @@ def test_the_summary_says_how_files_were_read(mrknn):
         "columns 'Home town', 'Member'",
         f"{sum(not row[1] for row in train)} in column 'Height', given the median",
         "keyed by column 'id'",
+        "replicate: 1 partition in memory",
     ]:
         assert said in summary
     assert not mrknn.succeeds("predict", "train.csv", "--test", "test.csv", "-q").err
@@ -143,9 +146,10 @@ def test_a_terminal_shows_progress(mrknn, monkeypatch, memory):
         (["--python-bin", "python3"], "add -r"),
         (["--colour"], "unknown option --colour"),
         (["missing.csv"], "missing.csv: no such file"),
-        (["./train.csv"], "given twice"),
-        (["test.csv"], "also one of the training files"),
-        (["--test", "*.csv"], "takes one file"),
+        (["-q", "./train.csv"], "given twice"),
+        (["-q", "test.csv"], "also one of the training files"),
+        (["train.csv"], "also one of the training files"),
+        (["--model", "model"], "either training files or --model"),
         (["--test", "/dev/null"], "a device"),
     ],
 )

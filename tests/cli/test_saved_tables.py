@@ -167,7 +167,7 @@ def test_skipping_never_drops_rows_of_a_file_without_a_title(mrknn):
     train, test = write_customers()
     write("titled.csv", [["Customers"], [], HEADER, *train])
     assert len(mrknn.predict("--skip", 2, train="titled.csv")) == len(test)
-    assert "may be rows of data" in mrknn.refusal("train.csv", "--skip", 2, train="titled.csv")
+    assert "may be rows of data" in mrknn.refusal("--skip", 2, "train.csv", train="titled.csv")
 
 
 @pytest.mark.parametrize("number", ["1,234", "1.234"])

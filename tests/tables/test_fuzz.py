@@ -13,7 +13,7 @@ from mrknn.tables.read.dialect import Dialect
 from mrknn.tables.read.files import find_files
 from mrknn.tables.schema.choices import Choices
 from mrknn.tables.schema.layout import find_layout
-from mrknn.tables.schema.queries import Queries
+from mrknn.tables.schema.queries import Known, Queries
 from mrknn.tables.schema.survey import survey_file
 
 N_TRIALS = int(os.environ.get("MRKNN_FUZZ_TRIALS", 100))
@@ -50,7 +50,7 @@ def read(train, test):
     layout = find_layout(files, Dialect(), Choices())
     survey = survey_file(layout, False, files[0])
     survey.check()
-    Queries(find_files([str(test)])[0], layout).match(survey)
+    Queries(find_files([str(test)]), layout).match(Known(survey.labels, survey.texts))
 
 
 @pytest.mark.parametrize("suffix", SAMPLES)

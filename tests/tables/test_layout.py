@@ -45,9 +45,9 @@ def test_regression_targets(save):
     survey_file(layout, False, file).check()
     (chunk,) = open_chunks(file, layout)[1]
     assert (chunk.targets.tolist(), chunk.labels) == ([0.5, -2], None)
-    queries = Queries(save("x,y\n1,?\n2,3.5\n", "test"), layout)
+    queries = Queries([save("x,y\n1,?\n2,3.5\n", "test")], layout)
     assert queries.n_labelled == 1
-    np.testing.assert_equal(queries.chunks(slice(0, 2))[0].targets, [np.nan, 3.5])
+    np.testing.assert_equal(next(queries.chunks()).targets, [np.nan, 3.5])
 
 
 @pytest.mark.parametrize(("cell", "cause"), [("", "is empty"), ("tall", "is 'tall', but")])
@@ -62,9 +62,9 @@ def test_kept_columns_and_training_ids_keep_their_types(save):
     file = save({"id": [8, 5], "x": [0.5, 2], "y": ["a", "b"]})
     layout = find_layout([file], Dialect(), Choices(keep=["note,x"], training_ids=True))
     assert next(open_chunks(file, layout)[1]).keys == pa.array([8, 5])
-    queries = Queries(save({"x": [1, 3], "note": [" 007", None]}, "test"), layout)
-    assert queries.parser.kept == [1, 0]
-    assert queries.chunks(slice(0, 1))[0].kept == (pa.array([" 007"]), pa.array([1]))
+    queries = Queries([save({"x": [1, 3], "note": [" 007", None]}, "test")], layout)
+    assert queries.kept_names == ["note", "x"]
+    assert next(queries.chunks()).cut(0, 1).kept == (pa.array([" 007"]), pa.array([1]))
 
 
 def test_many_categories(save, monkeypatch):

@@ -23,13 +23,13 @@ def source(tmp_path):
     survey, other = (survey_file(layout, False, file) for file in files)
     survey.merge(other)
     encoder = Encoder.of(Summary.of_files(survey, "minmax"), Method().metric)
-    return TableSource(files, survey, encoder, Method(), 2 * row_bytes(1), portable=True)
+    return TableSource(files, survey, encoder, Method(), 2 * row_bytes(1))
 
 
 def test_a_copy_loads_blocks_with_their_ids_and_labels(source):
     source = pickle.loads(pickle.dumps(source))
     blocks = [*source.blocks(0), *source.blocks(1)]
-    assert [block.rows.ravel().tolist() for block in blocks] == [[0, 0.25], [0.5], [0.75, 1]]
+    assert [block.rows.ravel().tolist() for block in blocks] == [[0.5, 1.5], [2.5], [3.5, 4.5]]
     _, rows, terms = Block.joined(blocks)
     classes = terms.codes[:, 0]
     assert (rows.tolist(), classes.tolist()) == ([0, 1, 2, 3, 4], [1, 0, 2, 0, 1])

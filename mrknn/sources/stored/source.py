@@ -13,6 +13,7 @@ from mrknn.search.dense.distinct import DistinctIndex
 from mrknn.search.topk.totals import LIMB_BITS, Terms
 from mrknn.sources.arrays import ArraySource
 from mrknn.sources.base import Block, IndexedBlock, Shape, Source
+from mrknn.sources.stored.names import RowNames
 from mrknn.sources.stored.plain import NotPlainError
 from mrknn.sources.stored.sections import DataFile, Section, Writer
 
@@ -62,6 +63,7 @@ class StoredSource(Source):
     """Partitions that are paged in, and verified, as queries come to them."""
 
     is_indexed = True
+    names: RowNames | None = None
 
     def __init__(self, shape: Shape, entries: list[Entry], files: Mapping[str, DataFile]) -> None:
         self.shape = shape

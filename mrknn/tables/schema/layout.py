@@ -46,6 +46,10 @@ class Layout:
         The numbers and booleans in the first rows of the label and of each text column.
     separator, decimal : str or None
         Those of the first training file. `decimal` is None if its first rows hold no fraction.
+    is_frozen : bool
+        Whether it is a stored model's, so that no option can change it.
+    origins : tuple of (int, int)
+        The numeric columns that are counted from somewhere other than 0, and from where.
     """
 
     dialect: Dialect
@@ -62,6 +66,8 @@ class Layout:
     spellings: tuple[tuple[int, tuple[str, ...]], ...]
     separator: str | None
     decimal: str | None
+    is_frozen: bool = False
+    origins: tuple[tuple[int, int], ...] = ()
 
     @property
     def features(self) -> list[int]:

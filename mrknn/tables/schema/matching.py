@@ -55,6 +55,9 @@ def _lacking(
     layout: Layout, heading: Heading, missing: list[int], places: list[int | None], is_test: bool
 ) -> TableError:
     first, fix, options = layout.heading, "", []
+    titles = listed(list(map(first.title, missing)))
+    if layout.is_frozen:
+        return TableError(f"{heading.file} lacks column {titles}, which {first.file} needs.")
     if layout.label not in missing and len(missing) < len(layout.features):
         options = ["--drop", ",".join(map(first.word, missing))]
     if is_test and len(missing) == 1:
@@ -62,7 +65,6 @@ def _lacking(
         fix = f" If it is the label, use --label {name}. Otherwise use --drop {name}."
         if layout.choices.label is None and places[layout.label] is not None:
             options = ["--label", first.word(missing[0])]
-    titles = listed(list(map(first.title, missing)))
     return TableError(
         f"{heading.file} lacks column {titles}, which {first.file} has.{fix}", *options
     )

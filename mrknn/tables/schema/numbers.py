@@ -31,6 +31,7 @@ THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 CLOCK = r"\d\d:\d\d:\d\d(\.\d+)?"
 ISO_TIME = re.compile(rf"\d{{4}}-\d\d-\d\d([T ]\d\d:[-+\d:.]+Z?)?|{CLOCK}")
 VECTOR = re.compile(r"\[[-+\d.eE]*[\s,][-+\d.eE\s,]+\]")
+HALF_BITS = 32
 TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 TIME_TYPES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 
@@ -122,6 +123,39 @@ def parse_times(column: pa.Array) -> NDArray[np.float64]:
     # Dividing in two steps gives the same float whatever the unit.
     seconds, rest = np.divmod(ticks.fill_null(0).to_numpy(), rate)
     return np.where(column.is_null().to_numpy(False), np.nan, seconds + rest / rate)
+
+
+def count_numbers(column: pa.Array, origin: int, decimal: str = ".") -> NDArray[np.float64]:
+    """Do as `parse_numbers`, counting from an origin before the last digits are lost."""
+    if origin and pa.types.is_string(column.type):
+        with suppress(NotANumber):
+            column = _convert_untidy(column, _as_integers)
+    if not (origin and pa.types.is_integer(column.type)):
+        numbers = parse_numbers(column, decimal)
+        return numbers - origin if origin else numbers
+    # The halves are subtracted apart, so that nothing overflows and only their sum rounds.
+    whole = column.fill_null(0).to_numpy()
+    highs, lows = np.divmod(whole.astype(f"{whole.dtype.kind}8"), 2**HALF_BITS)
+    high, low = map(float, divmod(origin, 2**HALF_BITS))
+    values = (highs - high) * 2.0**HALF_BITS + (lows - low)
+    return np.where(column.is_null().to_numpy(False), np.nan, values)
+
+
+def count_times(column: pa.Array, origin: int) -> NDArray[np.float64]:
+    """Do as `parse_times`, counting from an origin before the last digits are lost."""
+    if kind_of(column.type) != Kind.TIME:
+        column = _convert_untidy(as_text(column), _as_times)
+    if not (origin and pa.types.is_timestamp(column.type)):
+        return parse_times(column) - origin
+    ticks = pc.subtract_checked(column.view(pa.int64()), origin * TICKS_A_SECOND[column.type.unit])
+    return parse_times(ticks.view(column.type))
+
+
+def _as_integers(text: pa.Array) -> pa.Array | None:
+    for kind in pa.int64(), pa.uint64():
+        with suppress(pa.ArrowInvalid):
+            return text.cast(kind)
+    return None
 
 
 def _as_times(text: pa.Array) -> pa.Array | None:

@@ -21,9 +21,10 @@ from mrknn.tables.schema.layout import Layout
 from mrknn.tables.schema.matching import match_columns
 from mrknn.tables.schema.numbers import (
     NotANumber,
+    count_numbers,
+    count_times,
     find_decimal_mark,
     parse_numbers,
-    parse_times,
     parse_vectors,
 )
 from mrknn.tables.schema.opening import ahead, read_rows
@@ -84,6 +85,13 @@ class Chunk(NamedTuple):
     @property
     def n_rows(self) -> int:
         return self.numbers.shape[1]
+
+    @property
+    def n_bytes(self) -> int:
+        """About what the chunk takes, with its rows' labels and line numbers."""
+        parts = self.numbers, self.vectors, self.keys, *self.kept
+        n_codes = self.n_rows * (len(self.texts) + 4)
+        return 4 * n_codes + sum(part.nbytes for part in parts if part is not None)
 
     def cut(self, start: int, stop: int) -> "Chunk":
         """Return a run of the rows."""
@@ -198,7 +206,12 @@ class Parser:
         numbers = np.empty((len(columns), n_rows))
         # The columns of a wide or small file are short, so several are converted in one call.
         step, n_done = JOINED_CELLS // n_rows, 0
-        if step > 1 and not layout.times and len({column.type for column in columns}) == 1:
+        origins = dict(layout.origins)
+        if (
+            step > 1
+            and not (layout.times or origins)
+            and len({column.type for column in columns}) == 1
+        ):
             with suppress(NotANumber):
                 while joined := columns[n_done : n_done + step]:
                     values = parse_numbers(pa.concat_arrays(joined), decimal)
@@ -208,8 +221,10 @@ class Parser:
         for at in range(n_done, len(columns)):
             column, values = layout.numeric[at], columns[at]
             try:
-                is_time = column in layout.times
-                numbers[at] = parse_times(values) if is_time else parse_numbers(values, decimal)
+                if column in layout.times:
+                    numbers[at] = count_times(values, origins.get(column, 0))
+                else:
+                    numbers[at] = count_numbers(values, origins.get(column, 0), decimal)
             except NotANumber as fault:
                 faults.append(not_a_number(layout, column, cells, values, fault.row, decimal))
                 if len(faults) == MOST_NAMED_COLUMNS:
@@ -284,5 +299,26 @@ def open_all_chunks(
     files: Sequence[File], layout: Layout, is_test: bool = False
 ) -> Iterator[Iterator[Chunk]]:
     """Yield each file's chunks. The next file is opened while the last chunk of one is in use."""
-    for _, batches in groupby(ahead(_read(files, layout, is_test)), lambda pair: pair[0]):
-        yield _parse(batches)
+    return (chunks for _, chunks in open_each(files, layout, is_test))
+
+
+def open_each(
+    files: Sequence[File], layout: Layout, is_test: bool = False
+) -> Iterator[tuple[Parser, Iterator[Chunk]]]:
+    """Do as `open_all_chunks`, and yield each file's parser too."""
+    for parser, batches in groupby(ahead(_read(files, layout, is_test)), lambda pair: pair[0]):
+        yield parser, _parse(batches)
+
+
+def read_again(
+    files: Sequence[File], file_rows: Sequence[int], layout: Layout, is_test: bool = False
+) -> Iterator[Chunk]:
+    """Yield the chunks of files whose rows have been counted."""
+    opened = open_all_chunks(files, layout, is_test)
+    for chunks, file, n_left in zip(opened, files, file_rows, strict=True):
+        for chunk in chunks:
+            if (n_left := n_left - chunk.n_rows) < 0:
+                break
+            yield chunk
+        if n_left:
+            raise TableError(f"{file.name} changed while it was being read.")

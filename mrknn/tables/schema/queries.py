@@ -1,19 +1,30 @@
-"""The test file: its rows, their keys and any labels."""
+"""The test files: their rows, keys and any labels.
 
-from bisect import bisect_right
-from collections.abc import Collection, Sequence
-from itertools import accumulate
+They are read once to be checked and counted, so that a refusal comes before any search or output.
+Unless they are small, they are read again to be answered.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from mrknn.tables.errors import TableError, quoted, refuse
+from mrknn.tables.errors import TableError, refuse
 from mrknn.tables.read.files import File
 from mrknn.tables.read.raw import as_text, is_gap
+from mrknn.tables.schema.keys import KEY_FIX, KeyChecker
 from mrknn.tables.schema.layout import Layout
-from mrknn.tables.schema.parsing import Chunk, open_chunks
+from mrknn.tables.schema.parsing import Chunk, Parser, open_each, read_again
 from mrknn.tables.schema.spellings import Spellings
-from mrknn.tables.schema.survey import Survey, Vocabulary, misspellings
+from mrknn.tables.schema.survey import MOST_CATEGORIES, Vocabulary, misspellings
+
+
+class Known(NamedTuple):
+    """The classes and categories of the training rows."""
+
+    labels: Vocabulary
+    texts: list[Vocabulary]
 
 
 class Respeller:
@@ -24,119 +35,128 @@ class Respeller:
 
     def __init__(self, classes: Collection[str], categories: Sequence[Collection[str]]) -> None:
         self._classes, self._as_class = classes, Spellings(classes)
-        self._as_categories = list(map(Spellings, categories))
+        self.as_categories = list(map(Spellings, categories))
 
-    def _label(self, text: str) -> str:
+    def label(self, text: str) -> str:
         return "" if is_gap(text) and text not in self._classes else self._as_class(text)
 
     def __call__(self, chunk: Chunk) -> Chunk:
-        pairs = zip(chunk.texts, self._as_categories, strict=True)
+        pairs = zip(chunk.texts, self.as_categories, strict=True)
         texts = [words.respelled(respell) for words, respell in pairs]
-        labels = chunk.labels and chunk.labels.respelled(self._label)
+        labels = chunk.labels and chunk.labels.respelled(self.label)
         return chunk._replace(texts=texts, labels=labels)
 
 
 class Queries:
-    """The parsed rows of a test file, held in memory.
+    """The rows of test files. They are held in memory if they take at most `most_bytes`.
 
     Attributes
     ----------
-    parser : Parser
+    parsers : list of Parser
+        One for each file.
     texts : list of Vocabulary
     labels : Vocabulary
-        Empty if the file has no label column.
+        Empty if no file has a column of classes.
     n_rows, n_gaps : int
     n_labelled : int
         The rows that can be scored. After `match`, there are none unless a label is a class.
     """
 
-    def __init__(self, file: File, layout: Layout) -> None:
-        self.parser, chunks = open_chunks(file, layout, is_test=True)
-        self._chunks = list(chunks)
-        self._starts = [0, *accumulate(chunk.n_rows for chunk in self._chunks)]
-        self.n_rows = self._starts[-1]
+    def __init__(self, files: Sequence[File], layout: Layout, most_bytes: int = 0) -> None:
+        self.files, self.layout, self.parsers = files, layout, list[Parser]()
+        self.texts, self.labels = [Vocabulary() for _ in layout.text], Vocabulary()
+        self.n_gaps = self.n_labelled = n_bytes = 0
+        self._file_rows: list[int] = []
+        self._held: list[Chunk] = []
+        self._respell: Respeller | None = None
+        # The types that the key and each kept column come in.
+        self._types: set[tuple[int, pa.DataType]] = set()
+        keys = KeyChecker()
+        for parser, chunks in open_each(files, layout, is_test=True):
+            self._add_file(parser)
+            for chunk in chunks:
+                self._add(chunk)
+                if parser.key is not None:
+                    keys.add(chunk, parser.heading.title(parser.key))
+                self._held.append(chunk)
+                if (n_bytes := n_bytes + chunk.n_bytes) > most_bytes:
+                    self._held.clear()
+        self.n_rows = sum(self._file_rows)
         if not self.n_rows:
-            raise TableError(f"{file.name} has no rows of data.")
-        self._count_words()
-        self.n_gaps = sum(int(np.isnan(chunk.numbers).sum()) for chunk in self._chunks)
-        self._keys = None
-        if self.parser.key is not None:
-            keys: list[pa.Array] = [chunk.keys for chunk in self._chunks]
-            texts = list(map(as_text, keys))
-            self._check_keys(pa.chunked_array(texts), self.parser.key)
-            self._keys = pa.chunked_array(texts if len({k.type for k in keys}) > 1 else keys)
+            raise TableError(f"{files[0].name} has no rows of data.")
+        self._count_labelled()
+        keys.check(self.chunks())
 
-    def _count_words(self) -> None:
-        self.texts, self.labels = [Vocabulary() for _ in self.parser.layout.text], Vocabulary()
-        self.n_labelled = 0
-        for chunk in self._chunks:
-            for vocabulary, words in zip(self.texts, chunk.texts, strict=True):
-                vocabulary.add(words, chunk)
-            if chunk.labels:
-                self.labels.add(chunk.labels, chunk)
-            if chunk.targets is not None:
-                self.n_labelled += int(np.isfinite(chunk.targets).sum())
-        self.n_labelled += self.labels.counts.total() - self.labels.counts[""]
+    def _add_file(self, parser: Parser) -> None:
+        self.parsers.append(parser)
+        self._file_rows.append(0)
+        if (parser.key is None) != (self.parsers[0].key is None):
+            files = [self.parsers[0].heading.file, parser.heading.file]
+            keyed, bare = files if parser.key is None else files[::-1]
+            raise TableError(f"{keyed} has ids, but {bare} has none. {KEY_FIX}", "--no-id")
 
-    def _place(self, row: int) -> str:
-        at = bisect_right(self._starts, row) - 1
-        return self._chunks[at].place(row - self._starts[at])
-
-    def _check_keys(self, keys: pa.ChunkedArray, column: int) -> None:
-        title = self.parser.heading.title(column)
-        fix = "Name another id column with --id, or key the output by row number with --no-id."
-        if (row := keys.index("").as_py()) >= 0:
-            raise TableError(
-                f"{self._place(row)}: the id, in column {title}, is empty. {fix}", "--no-id"
-            )
-        if len(keys.unique()) == len(keys):
-            return
-        first_rows: dict[str, int] = {}
-        for row, key in enumerate(keys.to_pylist()):
-            if (first := first_rows.setdefault(key, row)) != row:
+    def _add(self, chunk: Chunk) -> None:
+        self._file_rows[-1] += chunk.n_rows
+        self.n_gaps += int(np.isnan(chunk.numbers).sum())
+        if chunk.targets is not None:
+            self.n_labelled += int(np.isfinite(chunk.targets).sum())
+        carried = enumerate([chunk.keys, *chunk.kept])
+        self._types.update((at, cells.type) for at, cells in carried if cells is not None)
+        columns = self.layout.label, *self.layout.text
+        for column, own, words in zip(
+            columns, [self.labels, *self.texts], [chunk.labels, *chunk.texts], strict=True
+        ):
+            if words:
+                own.add(words, chunk)
+            if len(own.counts) > MOST_CATEGORIES:
                 raise TableError(
-                    f"{self._place(row)}: the id {quoted(key)}, in column {title}, is also at "
-                    f"{self._place(first)}. {fix}",
-                    "--no-id",
+                    f"{chunk.place(0)}: column {self.layout.heading.title(column)} of the test "
+                    f"rows has over {MOST_CATEGORIES:,} different values."
                 )
 
-    def match(self, survey: Survey) -> None:
+    def _count_labelled(self) -> None:
+        if counts := self.labels.counts:
+            self.n_labelled = counts.total() - counts[""]
+
+    @property
+    def kept_names(self) -> list[str]:
+        """What the kept columns are called. One without a name goes by its number."""
+        parser = self.parsers[0]
+        return [parser.heading.names[column] or str(column + 1) for column in parser.kept]
+
+    def match(self, known: Known) -> None:
         """Spell labels and categories as the training rows do. Refuses what look like slips."""
-        classes = survey.labels.counts
-        pairs = zip([survey.labels, *survey.texts], [self.labels, *self.texts], strict=True)
-        if any(own.counts.keys() - known.counts.keys() for known, own in pairs):
-            respell = Respeller(classes, [known.counts for known in survey.texts])
-            self._chunks = list(map(respell, self._chunks))
-            self._count_words()
+        classes = known.labels.counts
+        pairs = zip([known.labels, *known.texts], [self.labels, *self.texts], strict=True)
+        if any(own.counts.keys() - seen.counts.keys() for seen, own in pairs):
+            self._respell = respell = Respeller(classes, [seen.counts for seen in known.texts])
+            self.labels = self.labels.respelled(respell.label)
+            self.texts = list(map(Vocabulary.respelled, self.texts, respell.as_categories))
+            self._count_labelled()
         if self.labels.counts and classes.keys().isdisjoint(self.labels.counts):
             self.n_labelled = 0
-        layout = survey.layout
         refuse(
             error
-            for column, known, own in zip(layout.text, survey.texts, self.texts, strict=True)
-            if own.counts.keys() - known.counts.keys()
-            for error in misspellings(layout, column, known, own)
+            for column, seen, own in zip(self.layout.text, known.texts, self.texts, strict=True)
+            if own.counts.keys() - seen.counts.keys()
+            for error in misspellings(self.layout, column, seen, own)
         )
 
-    def count_unseen(self, survey: Survey) -> int:
-        """`match` the survey, and return how many cells hold a category that it lacks."""
-        self.match(survey)
+    def count_unseen(self, known: Known) -> int:
+        """Return how many cells, after `match`, hold a category that no training row has."""
         return sum(
             own.counts[value]
-            for known, own in zip(survey.texts, self.texts, strict=True)
-            for value in own.counts.keys() - known.counts.keys()
+            for seen, own in zip(known.texts, self.texts, strict=True)
+            for value in own.counts.keys() - seen.counts.keys()
         )
 
-    def chunks(self, run: slice) -> list[Chunk]:
-        """Return a run of the rows."""
-        return [
-            chunk.cut(max(run.start - start, 0), run.stop - start)
-            for chunk, start in zip(self._chunks, self._starts, strict=False)
-            if start < run.stop and run.start < start + chunk.n_rows
-        ]
-
-    def keys(self, run: slice) -> pa.Array:
-        """Return the ids of a run of the rows, in their own type, or their numbers as text."""
-        if self._keys is None:
-            return as_text(pa.array(np.arange(run.start, run.stop)))
-        return self._keys[run].combine_chunks()
+    def chunks(self) -> Iterator[Chunk]:
+        """Yield the rows in order. A key or kept column whose type varies becomes text."""
+        places = [at for at, _ in self._types]
+        for chunk in self._held or read_again(self.files, self._file_rows, self.layout, True):
+            keys, *kept = (
+                as_text(cells) if places.count(at) > 1 else cells
+                for at, cells in enumerate([chunk.keys, *chunk.kept])
+            )
+            chunk = chunk._replace(keys=keys, kept=tuple(kept))
+            yield self._respell(chunk) if self._respell else chunk

@@ -1,7 +1,7 @@
 """Gather what scaling needs from the training rows, and refuse columns that would mislead."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -31,9 +31,10 @@ PENDING_NUMBERS = 2**22
 class Vocabulary:
     """The values of a text column: how often each occurs, and where the first few first do."""
 
-    def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
+    def __init__(self, known: Iterable[str] = (), elsewhere: str = "a later row") -> None:
+        self.counts: Counter[str] = Counter(iter(known))
         self._places: dict[str, str] = {}
+        self._elsewhere = elsewhere
 
     def add(self, words: Words, chunk: Chunk) -> None:
         counts, get = self.counts, self.counts.get
@@ -50,9 +51,16 @@ class Vocabulary:
         if len(self._places) < JUDGED_VALUES:
             self._places = other._places | self._places
 
+    def respelled(self, respell: Callable[[str], str]) -> "Vocabulary":
+        other = Vocabulary()
+        for value, count in self.counts.items():
+            other.counts[respell(value)] += count
+        other._places = {respell(value): place for value, place in reversed(self._places.items())}
+        return other
+
     def place(self, value: str) -> str:
         """Return where a value first occurs, for a message."""
-        return self._places.get(value, "a later row")
+        return self._places.get(value, self._elsewhere)
 
     @property
     def first_values(self) -> list[str]:

@@ -8,9 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.cli.saving import saved
+from mrknn.tables.errors import quoted
 
 PICTURES = ("png", "svg", "pdf")
 DOTS_PER_INCH = 150
+INCHES_A_LABEL = 0.2
+LEAST_INCHES = 6
+MOST_NUMBERED_LABELS = 12
 
 
 class Scores(NamedTuple):
@@ -20,6 +24,8 @@ class Scores(NamedTuple):
     ----------
     means : ndarray of shape (n_weightings, n_ks)
     spreads : ndarray of the same shape, or None
+    errors : ndarray of the same shape, or None
+        The root mean squared errors, which go with R squared.
     """
 
     name: str
@@ -27,12 +33,15 @@ class Scores(NamedTuple):
     weightings: list[str]
     means: NDArray[np.float64]
     spreads: NDArray[np.float64] | None = None
+    errors: NDArray[np.float64] | None = None
 
 
 def print_scores(scores: Scores, stream: TextIO) -> None:
     columns = [["K", *map(str, scores.ks)]]
     for curve, weighting in enumerate(scores.weightings):
         title = scores.name if len(scores.weightings) == 1 else weighting
+        if scores.errors is not None:
+            columns.append(["rmse", *(f"{error:#.6g}" for error in scores.errors[curve])])
         columns.append([title, *(f"{mean:.4f}" for mean in scores.means[curve])])
         if scores.spreads is not None:
             columns.append(["spread", *(f"{spread:.4f}" for spread in scores.spreads[curve])])
@@ -69,4 +78,25 @@ def plot_scores(scores: Scores, path: str) -> None:
         score_name=scores.name.replace("_", " ").capitalize(),
     ).plot(ax=figure.subplots())
     with saved(path) as stream:
+        figure.savefig(stream, format=_picture_format(path))
+
+
+def plot_confusion(labels: list[str], counts: NDArray[np.int64], k: int, path: str) -> None:
+    """Draw how many rows of each label got each prediction."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+    from sklearn.metrics import ConfusionMatrixDisplay
+
+    side = max(INCHES_A_LABEL * len(labels), LEAST_INCHES)
+    shown = [quoted(label)[1:-1] for label in labels]
+    # Matplotlib would read a label between dollar signs as a formula.
+    with rc_context({"text.parse_math": False, "text.usetex": False}), saved(path) as stream:
+        figure = Figure((side + 1, side), layout="constrained", dpi=DOTS_PER_INCH)
+        ConfusionMatrixDisplay(counts, display_labels=shown).plot(
+            ax=figure.subplots(),
+            cmap="Blues",
+            xticks_rotation="vertical",
+            include_values=len(labels) <= MOST_NUMBERED_LABELS,
+            values_format="d",
+        ).ax_.set_title(f"K = {k}")
         figure.savefig(stream, format=_picture_format(path))
