@@ -20,13 +20,11 @@ from mrknn import MRKNNClassifier, MRKNNClassifierCV, cli
 
 BOOSTING = "Boosting"
 # What usage.md advises for a table.
-ADVISED = "Auto, advised"
+ADVISED = "Auto, Manhattan"
 MODELS = {
     "Equal weights": MRKNNClassifierCV(scale="minmax"),
     "Auto": MRKNNClassifierCV(scale="minmax", feature_weights="auto"),
-    ADVISED: MRKNNClassifierCV(
-        scale="minmax", feature_weights="auto", metric="manhattan", weights="distance"
-    ),
+    ADVISED: MRKNNClassifierCV(scale="minmax", feature_weights="auto", metric="manhattan"),
     BOOSTING: HistGradientBoostingClassifier(random_state=0),
 }
 AIRLINE_ACCURACY = 0.955
