@@ -1,8 +1,10 @@
 """Score learned feature weights against gradient boosting, and time tables with categories."""
 
 import argparse
+import io
 import tempfile
 import tracemalloc
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +73,7 @@ def score_airline(folder: Path, report: Report) -> None:
         if name == ADVISED:
             report.at_least("Airline's accuracy", score, AIRLINE_ACCURACY)
             report.at_most("Airline's fit", seconds, AIRLINE_SECONDS)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
         output = str(Path(scratch, "out.csv"))
         cli.main(["predict", str(train), "--test", str(test), "-k", "5", "-q", "-o", output])
         written = pd.read_csv(output).iloc[:, -1]

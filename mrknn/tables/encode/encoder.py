@@ -50,7 +50,10 @@ class Summary:
         statistics = [Statistics(len(numbers), scale == "standard") for _ in numbers]
         for column, values in zip(statistics, numbers, strict=True):
             column.add(values)
-        used = [{values[code] for code in np.unique(codes).tolist()} for values, codes in texts]
+        used = [
+            {values[code] for code in np.bincount(codes).nonzero()[0].tolist()}
+            for values, codes in texts
+        ]
         return cls(table.columns, scale, statistics, used)
 
     @classmethod
