@@ -13,7 +13,7 @@ from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
 from mrknn.jit.cache import KernelCache
-from mrknn.jit.linking import Function, link
+from mrknn.jit.linking import Function, Pipeline, link
 
 # Kernels never allocate, so they need no reference counting: callers pass scratch space in.
 OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
@@ -60,7 +60,7 @@ def _refuse(*_: object) -> None:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher: Any = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher: Any = numba.njit(nogil=True, pipeline_class=Pipeline, **OPTIONS)(function)
     if dispatcher is function:
         return cast(Function, _refuse)
     dispatcher._compile_for_args = _undisturbed()(dispatcher._compile_for_args)

@@ -2,7 +2,7 @@
 
 Numba's `register_jitable` optimises a function and turns it into machine code, then does both again
 inside each caller, all the way up. Here a function becomes LLVM IR once for each signature, and
-only the kernel at the top is optimised.
+only the kernel at the top is linked and optimised.
 """
 
 from collections.abc import Callable
@@ -13,23 +13,46 @@ from numba import types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
+from numba.core.typed_passes import NopythonRewrites
 from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class _Fragment(JITCodeLibrary):
-    """IR that waits to be linked into a kernel."""
+class _Whole(JITCodeLibrary):
+    """A kernel's IR. It has no reference counts to prune, so one round of optimising is enough."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        pass
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
-    def _finalize_final_module(self) -> None:
+
+class _Fragment(_Whole):
+    """IR that waits to be linked into a kernel, followed by all that it calls."""
+
+    def finalize(self) -> None:
         self._finalized = True
+
+
+class Pipeline(compiler.Compiler):
+    """Numba's passes, less those for closures and array expressions, which kernels never hold."""
+
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        unused = InlineClosureLikes, NopythonRewrites
+        pipeline.passes = [entry for entry in pipeline.passes if entry[0] not in unused]
+        pipeline.finalize()
+        if self.state.library is None:
+            self.state.library = _Whole(
+                self.state.targetctx.codegen(), self.state.func_id.func_name
+            )
+            self.state.library.enable_object_caching()
+        return [pipeline]
 
 
 @cache
@@ -41,7 +64,15 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], inline: b
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = _Fragment(target.codegen(), function.__name__)
     return compiler.compile_extra(
-        typing, target, function, arguments, None, flags, {}, library=library
+        typing,
+        target,
+        function,
+        arguments,
+        None,
+        flags,
+        {},
+        library=library,
+        pipeline_class=Pipeline,
     )
 
 
@@ -67,7 +98,9 @@ def link(stub: Function, select: Callable[..., Any], *, inline: bool) -> Functio
     @lower_builtin(stub, types.VarArg(types.Any))
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         compiled = _compile(select(*signature.args), signature.args, inline)
-        context.add_linking_libs([compiled.library])
+        context.add_linking_libs(
+            dict.fromkeys([compiled.library, *compiled.library._linking_libraries])
+        )
         return context.call_internal(builder, compiled.fndesc, signature, values)
 
     return stub

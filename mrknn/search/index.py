@@ -63,6 +63,10 @@ class Index(ABC):
         """Return a run of the rows that the index was built from."""
         return self._rows[start:stop]
 
+    def take(self, ids: Any) -> Rows:
+        """Return some of those rows, by number."""
+        return self._rows[ids]
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: all_frozen(value) for name, value in state.items()})
 

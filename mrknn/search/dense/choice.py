@@ -15,6 +15,7 @@ from mrknn.search.dense.duplicates import has_many_copies
 from mrknn.search.dense.quantised.bounds import MOST_FEATURES
 from mrknn.search.dense.quantised.scan import LARGE_CELL_ROWS, SMALL_CELL_ROWS, QuantisedIndex
 from mrknn.search.index import Index
+from mrknn.search.metrics.embeddings import Sphere
 from mrknn.search.metrics.named import Metric
 from mrknn.search.metrics.scaled import MOST_CORNERS, Scaled
 from mrknn.search.rows.dense import as_floats
@@ -42,6 +43,9 @@ TIED_TREE_OVER_SCAN = 7.5
 PRUNING_DIMENSION = 9
 # The tree also wins beside this few numbers, if categories would double the rows' width there.
 MOST_TREE_NUMBERS = 7
+# The scan filters next to nothing if rows are typically within this many margins of each other.
+TIGHT_MARGINS = 4
+TIGHT_SAMPLE_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,18 @@ def _is_mostly_categories(rows: NDArray[Any], metric: Metric) -> bool:
     return np.count_nonzero(is_used & ~is_code) <= MOST_TREE_NUMBERS and n_corners > len(is_code)
 
 
+def _is_too_tight(rows: NDArray[Any], metric: Metric, workers: Workers) -> bool:
+    """Whether most points are within rounding of each other, as a timestamp puts them by cosine."""
+    embedding = metric.definition.embedding
+    if not isinstance(embedding, Sphere):
+        return False
+    sample = as_floats(rows[draw_rows(len(rows), TIGHT_SAMPLE_ROWS)])
+    points = embedding.place(sample, workers, are_queries=False)
+    gaps = np.square(points[1:] - points[:-1]).sum(axis=1)
+    limit = TIGHT_MARGINS * embedding.margin(rows.shape[1])
+    return 2 * np.count_nonzero(gaps < limit**2) > len(gaps)
+
+
 def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:
     n_rows, n_features = rows.shape
     if n_rows <= FEW_ROWS and n_rows * n_features <= FEW_VALUES and algorithm == "auto":
@@ -117,7 +133,7 @@ def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers)
         _suits_tree(rows, dimension, can_scan) if algorithm == "auto" else algorithm != "brute"
     ):
         return TreeIndex(rows, metric, workers)
-    if not can_scan:
+    if not can_scan or _is_too_tight(rows, metric, workers):
         return BruteIndex(rows, metric, workers)
     cell_rows = LARGE_CELL_ROWS if dimension > PRUNING_DIMENSION else SMALL_CELL_ROWS
     if n_rows < FEWEST_SAMPLED_ROWS:

@@ -18,19 +18,17 @@ from mrknn.jit.compiling import inlined, kernel
 from mrknn.jit.simd import prefetch
 from mrknn.jit.workers import Workers, even_slices
 from mrknn.search.dense.duplicates import END, Chains, find_copies, number_chains
+from mrknn.search.dense.repeats import fill_distinct
 from mrknn.search.index import Index
-from mrknn.search.rows.dense import as_queries, float_rows
+from mrknn.search.rows.dense import float_rows
 from mrknn.search.topk.lists import NO_ROW, Lists, not_after, precedes
 from mrknn.search.topk.results import Results, bound_of
 from mrknn.search.topk.ties import Copies, forget, slot_of, tally_row
 from mrknn.search.topk.totals import Terms, add_row, add_signed
 
-# Too few to be worth checking for repeats.
-FEW_QUERIES = 32
 BATCH_QUERIES = 32
 # The cost of one neighbour.
 UNFOLD_NS = 25
-REPEAT_NS = 2
 # A chain is summed once, not walked for each query, from this many rows on. Its totals must also
 # take no more than a few words for each of them.
 LONG_CHAIN = 4
@@ -170,21 +168,7 @@ class DistinctIndex(Index):
         self.inner = build(_Subset(rows, self._chains.firsts))
 
     def fill(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
-        if len(queries) < FEW_QUERIES:
-            return self._fill_each(queries, results, workers)
-        queries, k = as_queries(queries), results.lists.ids.shape[1]
-        asked = frozen(np.c_[queries, results.bounds]) if len(results.bounds) else queries
-        repeats = find_copies(asked, workers)
-        found, numbers = results.blank(repeats.firsts), number_chains(repeats)
-        self._fill_each(queries.take(repeats.firsts, axis=0), found, workers)
-
-        def repeat(block: slice) -> None:
-            for source, target in zip(found.lists, results.lists.of(block), strict=True):
-                source.take(numbers[block], axis=0, out=target, mode="clip")
-
-        workers.map(repeat, workers.split(len(queries), k * REPEAT_NS))
-        if len(results.tally.slots):
-            found.tally.slots.take(numbers, out=results.tally.slots, mode="clip")
+        fill_distinct(self._fill_each, queries, results, workers)
 
     def _fill_each(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
         lists, found, tally = results.lists, Lists.allocate(*results.lists.ids.shape), results.tally
@@ -230,5 +214,4 @@ class DistinctIndex(Index):
         return self._known_numbers
 
     def rows(self, start: int, stop: int) -> NDArray[Any]:
-        numbers = self._numbers[start:stop]
-        return self.inner.rows(0, numbers.max() + 1).take(numbers, axis=0)
+        return self.inner.take(self._numbers[start:stop])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrknn.jit.compiling import inlined
-from mrknn.jit.simd import maximum, minimum, power
+from mrknn.jit.simd import maximum, minimum, not_above, power, select, sqrt
 from mrknn.search.metrics import embeddings
 from mrknn.search.metrics.formulas import (
     SLACK,
@@ -275,6 +275,12 @@ class Cosine(NamedTuple):
         if not (low < sums.size < high and low < sums.query_square < high):
             sums = sum_pair(self, row, query, binary_unit(row), binary_unit(query))
         return cosine_of(sums, self.of_zeros)
+
+    def distances(self, sums: Sums) -> Any:
+        (low, high), square = SAFE_SQUARES, sums.query_square
+        are_unsafe = not_above(sums.size, low) | not_above(high, sums.size)
+        found = minimum(maximum(1.0 - sums.total / sqrt(sums.size * square), 0.0), 2.0)
+        return select(are_unsafe if low < square < high else -1, found * np.nan, found)
 
     def chord(self, bound: float) -> float:
         return math.sqrt(2 * bound)

@@ -67,6 +67,14 @@ def distance(formula: Any, sums: Sums, row: Point, query: Point) -> Any:
 
 
 @method
+def distances(formula: Any, sums: Sums) -> Any:
+    """Return `distance` for a vector of rows, bit for bit, or NaN where sums are not enough.
+
+    Only a formula with no useful `key` has this.
+    """
+
+
+@method
 def chord(formula: Any, bound: float) -> Any:
     """Return how far apart the embedded points of two rows at distance `bound` are."""
     return bound

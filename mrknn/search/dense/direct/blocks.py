@@ -86,6 +86,9 @@ def _pack(
 class BlockIndex(Index):
     """Checked rows, copied into blocks in some order."""
 
+    # Where each row is, once any has been asked for.
+    _positions: NDArray[np.int32] | None = None
+
     def __init__(
         self, rows: NDArray[Any], order: NDArray[np.int32], metric: Metric, workers: Workers
     ):
@@ -99,11 +102,26 @@ class BlockIndex(Index):
         self._refiner = BlockRefiner(formula, rough, Columns(frozen(values), order))
 
     def rows(self, start: int, stop: int) -> NDArray[np.float64]:
+        return self.take(slice(start, stop))
+
+    def take(self, ids: Any) -> NDArray[np.float64]:
         values, order = self._refiner.columns
-        positions = np.flatnonzero((start <= order) & (order < stop))
-        rows = np.empty((len(positions), values.shape[1]))
-        rows[order[positions] - start] = values[positions >> BLOCK_SHIFT, :, positions % BLOCK_ROWS]
-        return rows
+        if self._positions is None:
+            positions = np.empty_like(order)
+            positions[order] = np.arange(len(order), dtype=np.int32)
+            self._positions = positions
+        positions = self._positions[ids]
+        return values[positions >> BLOCK_SHIFT, :, positions % BLOCK_ROWS]
+
+
+@inlined
+def sum_vector(formula: Any, columns: Columns, first: int, point: NDArray[np.float64]) -> Sums:
+    """Return the sums of a query and the vector of rows from the position `first` on."""
+    offset, sums = offset_of(columns, first, 0), Sums(broadcast(0.0), broadcast(0.0), 0.0)
+    for feature in range(len(point)):
+        values = load(columns.values, offset + feature * BLOCK_ROWS)
+        sums = add_feature(formula, sums, values, point[feature], feature)
+    return sums
 
 
 @inlined
@@ -117,11 +135,7 @@ def search_run(
     first = start & -LANES
     while first < end:
         while first < end:
-            offset, sums = offset_of(columns, first, 0), Sums(broadcast(0.0), broadcast(0.0), 0.0)
-            for feature in range(len(point)):
-                values = load(columns.values, offset + feature * BLOCK_ROWS)
-                sums = add_feature(filter_formula, sums, values, point[feature], feature)
-            keys = key(filter_formula, sums)
+            keys = key(filter_formula, sum_vector(filter_formula, columns, first, point))
             near = not_above(keys, state.bound) & lanes_between(first, start, end)
             least = convert(keys, np.float32)
             most = least if is_ranked(formula) else broadcast(np.float32(np.inf))

@@ -33,6 +33,7 @@ from mrknn.search.dense.quantised.gaps import L1Norm, MaxNorm
 from mrknn.search.dense.quantised.pca import find_axes, sketch
 from mrknn.search.dense.quantised.squares import L2Norm
 from mrknn.search.dense.quantised.tile import LAYOUT
+from mrknn.search.dense.repeats import fill_distinct, has_common_query
 from mrknn.search.index import Index, search_exhaustively
 from mrknn.search.metrics.named import Metric
 from mrknn.search.rows.dense import as_queries, own_rows
@@ -216,6 +217,11 @@ class QuantisedIndex(Index):
                 self._quantise(alone)
 
     def fill(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
+        if has_common_query(queries):
+            return fill_distinct(self._fill_each, queries, results, workers)
+        self._fill_each(queries, results, workers)
+
+    def _fill_each(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
         queries, cells, k = as_queries(queries), self._cells, results.lists.ids.shape[1]
         points = as_queries(self._embedding.place(queries, workers, are_queries=True))
         guides = points if self._axes is None else sketch(points, self._axes, workers)
