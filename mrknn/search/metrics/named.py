@@ -148,7 +148,9 @@ class Metric:
     @property
     def is_prepared(self) -> bool:
         """Whether rows must be changed before the formula sees them. NaN needs no marking."""
-        is_marked = self.allows_nan and np.isnan(self.params.get("missing_values", np.nan))
+        is_marked = self.definition.allows_nan and np.isnan(
+            self.params.get("missing_values", np.nan)
+        )
         return self.definition.prepare is not None and not is_marked
 
     @property
@@ -163,8 +165,8 @@ class Metric:
 
     @property
     def allows_nan(self) -> bool:
-        """Whether NaN stands for a missing value."""
-        return self.definition.allows_nan
+        """Whether NaN stands for a missing value, as it may for a function that is told of them."""
+        return self.definition.allows_nan or "missing_values" in self.params
 
     @property
     def is_precomputed(self) -> bool:

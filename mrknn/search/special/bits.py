@@ -58,7 +58,8 @@ def suits_bits(rows: NDArray[Any], metric: Metric) -> bool:
     return all(np.array_equal(part, part != 0) for part in (rows[:SAMPLE_ROWS], rows))
 
 
-def _packed(flags: NDArray[np.bool_]) -> NDArray[np.int32]:
+def pack_flags(flags: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """Return each row's flags in whole words."""
     octets = np.packbits(flags, axis=1)
     words = np.zeros((len(flags), -(-flags.shape[1] // WORD_BITS)), np.int32)
     words.view(np.uint8)[:, : octets.shape[1]] = octets
@@ -123,7 +124,7 @@ class BitIndex(Index):
         sizes = np.zeros(len(words), np.int32)
 
         def pack(run: slice) -> None:
-            words[run] = _packed(rows[run] != 0)
+            words[run] = pack_flags(rows[run] != 0)
             sizes[run] = _count(words[run])
 
         most = MOST_PACKED_FLAGS // n_features + 1
@@ -138,7 +139,7 @@ class BitIndex(Index):
         def search(block: slice, run: slice, results: Results) -> None:
             are_set = queries[block] != 0
             values = are_set if self._metric.reads_flags else queries[block]
-            words, others = _packed(are_set), _packed(values != are_set)
+            words, others = pack_flags(are_set), pack_flags(values != are_set)
             packed = _QueryFlags(words, ~others, _count(words), _count(others))
             span, distances = (run.start, run.stop), np.empty(run_rows)
             _search(self._flags, ratio, span, packed, results.of(block), distances, workers.stop)

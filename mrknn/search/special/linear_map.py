@@ -2,7 +2,8 @@
 
 A Minkowski index over the mapped rows gives each query a few more candidates than it needs, and
 SciPy measures those from their direct differences. That settles a query if every other row is,
-whatever the rounding, strictly farther than its k-th. The rest are searched pair by pair.
+whatever the rounding, strictly farther than its k-th. The rest try again with more, and at
+last pair by pair.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,9 @@ from mrknn.search.topk.results import Results
 from mrknn.search.topk.select import select_listed
 
 SPARE_CANDIDATES = 6
+CANDIDATE_GROWTH = 4
+# Queries that try again do so in batches with this many candidates in all.
+MOST_CANDIDATES = 2**20
 # Up to this many rows, the filter does not repay its index.
 FEW_ROWS = 1000
 # Weights and sums of powers outside this range could lose terms to underflow, or overflow.
@@ -91,7 +95,11 @@ class LinearMapIndex(PairwiseIndex):
             self._filter = build_dense(points, plain, algorithm, workers)
 
     def fill(self, queries: Rows, results: Results, workers: Workers) -> None:
-        n_candidates, lists = results.lists.ids.shape[1] + SPARE_CANDIDATES, results.lists
+        self._fill_from(results.lists.ids.shape[1] + SPARE_CANDIDATES, queries, results, workers)
+
+    def _fill_from(
+        self, n_candidates: int, queries: Rows, results: Results, workers: Workers
+    ) -> None:
         if self._map is None or n_candidates > self.n_rows // 4:
             return super().fill(queries, results, workers)
         queries, n_features = self._own(queries), queries.shape[1]
@@ -118,11 +126,14 @@ class LinearMapIndex(PairwiseIndex):
         n_values = n_candidates * n_features
         most = BLOCK_VALUES // n_values + 1
         workers.map(measure, workers.split(len(queries), n_values * VALUE_NS, most=most))
-        last, tally = candidates.distances[:, -1], results.tally
+        last, lists, tally = candidates.distances[:, -1], results.lists, results.tally
         needed = bounds if tally.is_radius else np.fmin(lists.distances[:, -1], bounds)
-        if len(unsettled := np.flatnonzero(~(np.isnan(last) | (last > mapped(needed))))):
-            again = results.blank(unsettled)
-            super().fill(queries[unsettled], again, workers)
-            lists.distances[unsettled], lists.ids[unsettled] = again.lists
+        unsettled = np.flatnonzero(~(np.isnan(last) | (last > mapped(needed))))
+        more = CANDIDATE_GROWTH * n_candidates
+        size = MOST_CANDIDATES // more + 1
+        for start in range(0, len(unsettled), size):
+            again = results.blank(batch := unsettled[start : start + size])
+            self._fill_from(more, queries[batch], again, workers)
+            lists.distances[batch], lists.ids[batch] = again.lists
             if len(tally.slots):
-                tally.slots[unsettled] = again.tally.slots
+                tally.slots[batch] = again.tally.slots

@@ -6,6 +6,9 @@ term t of each difference, it is the row's own total plus t(x - q) - t(x) - t(q)
 feature. The rows with the k lowest keys are measured, and then any whose key is within rounding of
 the k-th distance. Features that are zero in both points add exactly nothing to any sum, so
 measuring over the others gives the bits that dense input gives.
+
+A *common* feature, which most rows have, adds its t(x - q) directly. So a large column, such as a
+timestamp, does not swamp the totals. Cosine first tries `maxscore`, which reads far less.
 """
 
 import math
@@ -14,24 +17,34 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrknn.jit.arrays import frozen
+from mrknn.jit.arrays import CACHE_LINE, aligned, all_frozen, frozen
 from mrknn.jit.compiling import inlined, kernel, subroutine
 from mrknn.jit.simd import LANES, lowest_bit
 from mrknn.jit.workers import Workers
 from mrknn.search.index import Index, Rows
-from mrknn.search.metrics.definitions import DEFINITIONS, SAFE_SQUARES, cosine_of
+from mrknn.search.metrics.definitions import (
+    DEFINITIONS,
+    LARGEST_WHOLE_POWER,
+    SAFE_SQUARES,
+    cosine_of,
+)
 from mrknn.search.metrics.formulas import SLACK, Sums, accumulate, distance, limit, sum_pair
 from mrknn.search.metrics.named import Metric
 from mrknn.search.rows.csr import Compressed, own_csr
-from mrknn.search.topk.lists import Lists, clear, finish, precedes
+from mrknn.search.special.maxscore import Ceilings, search_pruned
+from mrknn.search.topk.lists import Lists, clear, finish, not_after, offer, precedes
 from mrknn.search.topk.results import Results, bound_of, collect
-from mrknn.search.topk.select import lanes_within, offer_each
+from mrknn.search.topk.select import lanes_within
+from mrknn.search.topk.ties import Tally, slot_of
+from mrknn.search.topk.totals import add_row
 
 SPARSE_METRICS = tuple(sorted(name for name in DEFINITIONS if DEFINITIONS[name].sparse_form))
 # Past this a point's total may have overflowed, so it is never filtered.
 LARGEST_TOTAL = 1e290
 # With more features than this and than stored values, postings are kept only for those in use.
 MOST_PLAIN_FEATURES = 2**20
+# Whole terms add up without rounding, with room to spare, while no point's total is above this.
+LARGEST_WHOLE_TOTAL = 2**30
 ROW_NS = 1
 QUERY_NS = 5000
 
@@ -41,19 +54,31 @@ class _InvertedIndex(NamedTuple):
 
     rows: Compressed
     postings: Compressed
+    common: NDArray[np.float64]  # (n_common, n_rows)
     totals: NDArray[np.float64]
     offsets: NDArray[np.float64]
     scales: NDArray[np.float64]
     is_cosine: bool
 
 
+class _SparseQueries(NamedTuple):
+    """Queries; their `rest`, whose columns number the postings; and their common features."""
+
+    rows: Compressed
+    rest: Compressed
+    common: NDArray[np.float64]
+    # Whether every sum over these queries and the rows is exact.
+    are_whole: bool
+
+
 class _SparseScratch(NamedTuple):
-    """One thread's space. `sums` is all zeros between queries."""
+    """One thread's space. `sums` and `tied`, a row of totals, are all zeros between queries."""
 
     sums: NDArray[np.float64]
     keys: NDArray[np.float64]
-    lowest: Results
+    lowest: Lists
     pair: NDArray[np.float64]
+    tied: NDArray[np.int64]
 
 
 @inlined
@@ -127,11 +152,11 @@ def _highest_key(formula: Any, is_cosine: bool, query_total: float, bound: float
 def _consider(
     formula: Any,
     parts: _InvertedIndex,
-    row: int,
+    row: Any,
     probe: tuple[Compressed, int, float],
     results: Results,
     scratch: _SparseScratch,
-) -> None:
+) -> float:
     queries, query, query_total = probe
     if parts.is_cosine and not math.isnan(parts.totals[row] + query_total):
         # Postings are walked in feature order, so this is the dense dot product.
@@ -139,49 +164,133 @@ def _consider(
     else:
         found = _measure_pair(formula, parts.rows, row, queries, query, scratch.pair)
     collect(results, query, found, row)
+    return found
+
+
+@inlined
+def _find_lowest(keys: NDArray[np.float64], lowest: Lists) -> None:
+    """List the rows with the lowest keys. A later row must be strictly lower to get in."""
+    clear(lowest, 0)
+    bound = np.nan
+    for first in range(0, len(keys), LANES):
+        near = lanes_within(keys, first, bound)
+        while near:
+            row = first + lowest_bit(near)
+            near &= near - 1
+            if offer(lowest, 0, keys[row], row):
+                bound = np.nextafter(lowest.distances[0, -1], -np.inf)
+
+
+@subroutine
+def _hand_in(tied: NDArray[np.int64], tally: Tally, query: int) -> None:
+    """Move totals to a query's own, which may share a cache line with another thread's."""
+    totals = tally.totals[slot_of(tally, query)]
+    for column in range(len(tied)):
+        totals[column], tied[column] = totals[column] + tied[column], 0
+
+
+@inlined
+def _collect_near(
+    formula: Any,
+    parts: _InvertedIndex,
+    probe: tuple[Compressed, int, float],
+    are_whole: bool,
+    results: Results,
+    scratch: _SparseScratch,
+) -> None:
+    """Collect the rows that have near keys, but not the lowest.
+
+    Rows with the same *mark* are exactly as far. So once one has found no place in the list, those
+    that follow it are only totalled. Most rows of one-hot data tie like that.
+    """
+    (_, query, query_total), lists, tally = probe, results.lists, results.tally
+    sums, keys, lowest = scratch.sums, scratch.keys, scratch.lowest
+    highest = _highest_key(formula, parts.is_cosine, query_total, bound_of(results, query))
+    last_key, last_row, terms = lowest.distances[0, -1], lowest.ids[0, -1], tally.terms
+    tied, unplaced, is_totalled = scratch.tied, np.nan, False
+    for first in range(0, len(keys), LANES):
+        near = lanes_within(keys, first, highest)
+        while near:
+            row: Any = np.uint32(first + lowest_bit(near))
+            near &= near - 1
+            if not precedes(last_key, last_row, keys[row], np.int64(row)):
+                continue
+            if parts.is_cosine:
+                mark = 0 * (parts.totals[row] + query_total) if sums[row] == 0 else np.nan
+            else:
+                mark = parts.totals[row] + sums[row] if are_whole else np.nan
+            if mark == unplaced:
+                if is_totalled:
+                    add_row(terms, row, tied)
+                continue
+            if tied[0]:
+                _hand_in(tied, tally, query)
+            found = _consider(formula, parts, np.int64(row), probe, results, scratch)
+            is_out = precedes(
+                lists.distances[query, -1], lists.ids[query, -1], found, np.int64(row)
+            )
+            unplaced = mark if is_out else np.nan
+            is_totalled = len(tally.slots) > 0 and not_after(found, bound_of(results, query)) != 0
+    if tied[0]:
+        _hand_in(tied, tally, query)
 
 
 @kernel
 def _search(
     formula: Any,
     parts: _InvertedIndex,
-    queries: Compressed,
-    features: NDArray[np.integer],
+    queries: _SparseQueries,
+    numbers: NDArray[np.int64],
     results: Results,
     scratch: _SparseScratch,
     stop: NDArray[np.uint8],
 ) -> None:
-    """`features` gives the postings of each of the queries' values."""
-    sums, keys, lowest, lists = scratch.sums, scratch.keys, scratch.lowest.lists, results.lists
-    for query in range(len(lists.ids)):
+    sums, keys, lowest, rest = scratch.sums, scratch.keys, scratch.lowest, queries.rest
+    for query in numbers:
         if stop[0]:
             return
-        for at in range(queries.starts[query], queries.starts[query + 1]):
-            _add_postings(formula, parts, features[at], queries.values[at], sums)
+        for at in range(rest.starts[query], rest.starts[query + 1]):
+            _add_postings(formula, parts, rest.columns[at], rest.values[at], sums)
+        for at in range(len(parts.common)):
+            values, coordinate = parts.common[at], queries.common[at, query]
+            for row in range(len(sums)):
+                sums[row] = accumulate(formula, sums[row], values[row], coordinate, 0)
         for row in range(len(keys)):
             keys[row] = parts.offsets[row] + parts.scales[row] * sums[row]
-        clear(lowest, 0)
-        offer_each(scratch.lowest, 0, keys, 0)
+        _find_lowest(keys, lowest)
 
-        probe = queries, query, _total(formula, parts.is_cosine, queries, query)
-        clear(lists, query)
+        probe = queries.rows, query, _total(formula, parts.is_cosine, rest, query)
+        clear(results.lists, query)
         for row in lowest.ids[0]:
             _consider(formula, parts, row, probe, results, scratch)
-        highest = _highest_key(formula, parts.is_cosine, probe[2], bound_of(results, query))
-        for first in range(0, len(keys), LANES):
-            near = lanes_within(keys, first, highest)
-            while near:
-                row = first + lowest_bit(near)
-                near &= near - 1
-                if precedes(lowest.distances[0, -1], lowest.ids[0, -1], keys[row], row):
-                    _consider(formula, parts, row, probe, results, scratch)
-        finish(lists, query)
+        _collect_near(formula, parts, probe, queries.are_whole, results, scratch)
+        finish(results.lists, query)
         for row in range(len(sums)):
             sums[row] = 0
 
 
 def _longest(points: Compressed) -> int:
     return int(np.diff(points.starts).max())
+
+
+def _are_whole(points: Compressed, p: float) -> bool:
+    """Whether the p-th powers of some points' values and differences are small whole numbers."""
+    largest = (LARGEST_WHOLE_TOTAL / max(_longest(points), 1)) ** (1 / max(p, 1))
+    is_small = p in range(1, LARGEST_WHOLE_POWER + 1) and (np.abs(points.values) <= largest).all()
+    return bool(is_small and (points.values == np.rint(points.values)).all())
+
+
+def _take_common(points: Compressed, common: NDArray[np.int64]) -> tuple[Compressed, NDArray[Any]]:
+    """Return points without some features, and those as an array with a row for each."""
+    values = np.zeros((len(common), len(points.starts) - 1))
+    if len(common):
+        is_common = np.isin(points.columns, common)
+        taken = np.flatnonzero(is_common)
+        owners = points.starts.searchsorted(taken, "right") - 1
+        values[common.searchsorted(points.columns[taken]), owners] = points.values[taken]
+        starts = points.starts - taken.searchsorted(points.starts)
+        points = Compressed(points.values[~is_common], points.columns[~is_common], starts)
+    return all_frozen(points), frozen(values)
 
 
 class SparseIndex(Index):
@@ -203,16 +312,24 @@ class SparseIndex(Index):
             self._used, features = np.unique(matrix.indices, return_inverse=True)
             shape = self.n_rows, len(self._used) + 1
             matrix = type(matrix)((matrix.data, features, matrix.indptr), shape)
+        self._p = 0 if is_cosine else metric.params.get("p", metric.definition.norm)
+        self._are_whole, self._common = _are_whole(by_row, self._p), np.empty(0, np.int64)
+        if not is_cosine:
+            self._common = np.flatnonzero(2 * np.bincount(matrix.indices) > self.n_rows)
+        rest, common = _take_common(Compressed.of(matrix), self._common)
         totals = np.empty(self.n_rows)
-        _total_rows(self._formula, is_cosine, by_row, totals)
+        _total_rows(self._formula, is_cosine, rest, totals)
         if is_cosine:
             offsets, scales = np.zeros(self.n_rows), -1 / np.sqrt(np.where(totals, totals, 1))
         else:
             offsets, scales = totals / SLACK, np.ones(self.n_rows)
-        postings = Compressed.of(matrix.tocsc())
+        matrix = type(matrix)(tuple(rest), matrix.shape) if len(common) else matrix
+        postings, totals = Compressed.of(matrix.tocsc()), frozen(totals)
         self._parts = _InvertedIndex(
-            by_row, postings, frozen(totals), frozen(offsets), frozen(scales), is_cosine
+            by_row, postings, common, totals, frozen(offsets), frozen(scales), is_cosine
         )
+        can_prune = is_cosine and not np.isnan(totals).any()
+        self._ceilings = Ceilings.of(rest, totals, postings) if can_prune else None
 
     def _postings_of(self, columns: NDArray[np.integer]) -> NDArray[np.integer]:
         if self._used is None:
@@ -223,17 +340,26 @@ class SparseIndex(Index):
 
     def fill(self, queries: Rows, results: Results, workers: Workers) -> None:
         points = Compressed.of(own_csr(queries))
-        features, width = self._postings_of(points.columns), self._longest + _longest(points)
+        numbered = points._replace(columns=self._postings_of(points.columns))
+        if self._ceilings is None:
+            numbers = np.arange(queries.shape[0])
+        elif not len(numbers := search_pruned(self._ceilings, numbered, results, workers)):
+            return
+        are_whole = self._are_whole and _are_whole(points, self._p)
+        asked = _SparseQueries(points, *_take_common(numbered, self._common), are_whole)
         n_lowest = min(results.lists.ids.shape[1], self.n_rows)
+        width = self._longest + _longest(points)
 
         def search(block: slice) -> None:
-            (sums, keys), lowest = np.zeros((2, self.n_rows)), Results(Lists.allocate(1, n_lowest))
-            scratch = _SparseScratch(sums, keys, lowest, np.empty((2, width)))
-            own, found = points._replace(starts=points.starts[block.start :]), results.of(block)
-            _search(self._formula, self._parts, own, features, found, scratch, workers.stop)
+            (sums, keys), lowest = np.zeros((2, self.n_rows)), Lists.allocate(1, n_lowest)
+            tied = aligned((results.tally.totals.shape[1] + CACHE_LINE,), np.int64)[:-CACHE_LINE]
+            tied.fill(0)
+            scratch = _SparseScratch(sums, keys, lowest, np.empty((2, width)), tied)
+            own = numbers[block]
+            _search(self._formula, self._parts, asked, own, results, scratch, workers.stop)
 
         query_ns = QUERY_NS + self.n_rows * ROW_NS
-        workers.map(search, workers.split(queries.shape[0], query_ns), report=True)
+        workers.map(search, workers.split(len(numbers), query_ns), report=True)
 
     def rows(self, start: int, stop: int) -> Rows:
         from scipy.sparse import csr_array

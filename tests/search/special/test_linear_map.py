@@ -68,3 +68,10 @@ def test_the_filter_settles_ordinary_queries(monkeypatch):
     monkeypatch.setattr(PairwiseIndex, "fill", lambda *_: pytest.fail("Every pair was measured."))
     for metric, params in METRICS:
         assert_matches_scipy(*draw("offset", 0, 1500, 8), metric, params)
+
+
+@pytest.mark.parametrize("n_copies", [1, 30])
+def test_the_filter_settles_repeated_places_and_wide_ties(n_copies, monkeypatch):
+    monkeypatch.setattr(PairwiseIndex, "fill", lambda *_: pytest.fail("Every pair was measured."))
+    rows = np.indices([3] * 7).reshape(7, -1).T.repeat(n_copies, axis=0)
+    assert_matches_scipy(rows, rows[::997], "seuclidean", {"V": np.full(7, 0.3)})
