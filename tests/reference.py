@@ -59,3 +59,13 @@ def shared_weights(measured, k, weigh=np.ones_like):
         tied = np.isnan(measured) if np.isnan(distance) else measured == distance
         weights[tied] += weight / tied.sum()
     return weights
+
+
+def within(all_distances, radii, leaves_out=False):
+    """Return (distances, indices) as lists of lists, given each query's distance to every row."""
+    found = []
+    for number, (measured, radius) in enumerate(zip(all_distances, radii, strict=True)):
+        order = np.argsort(measured, kind="stable")
+        order = order[(measured[order] <= radius) & ((order != number) | (not leaves_out))]
+        found.append((measured[order].tolist(), order.tolist()))
+    return tuple(map(list, zip(*found, strict=True)))
