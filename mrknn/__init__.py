@@ -6,6 +6,7 @@ from mrknn.lazy import lazy_names
 
 if TYPE_CHECKING:
     from mrknn.estimators.classifier import MRKNNClassifier
+    from mrknn.estimators.imputer import MRKNNImputer
     from mrknn.estimators.regressor import MRKNNRegressor
     from mrknn.estimators.stored import load
     from mrknn.estimators.transformer import MRKNNTransformer
@@ -21,6 +22,7 @@ __all__ = [
     "KCurveDisplay",
     "MRKNNClassifier",
     "MRKNNClassifierCV",
+    "MRKNNImputer",
     "MRKNNRegressor",
     "MRKNNRegressorCV",
     "MRKNNTransformer",
@@ -33,6 +35,7 @@ _HOMES = {
     "KCurveDisplay": "estimators.tuning.display",
     "MRKNNClassifier": "estimators.classifier",
     "MRKNNClassifierCV": "estimators.tuning.classifier_cv",
+    "MRKNNImputer": "estimators.imputer",
     "MRKNNRegressor": "estimators.regressor",
     "MRKNNRegressorCV": "estimators.tuning.regressor_cv",
     "MRKNNTransformer": "estimators.transformer",

@@ -5,6 +5,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from mrknn import (
     MRKNNClassifier,
     MRKNNClassifierCV,
+    MRKNNImputer,
     MRKNNRegressor,
     MRKNNRegressorCV,
     MRKNNTransformer,
@@ -49,6 +50,8 @@ def own_failures(estimator):
         MRKNNRegressor(),
         MRKNNRegressorCV(),
         MRKNNTransformer(),
+        MRKNNTransformer(radius=1.5),
+        MRKNNImputer(),
     ],
     expected_failed_checks=expected_failures,
 )
