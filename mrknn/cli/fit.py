@@ -3,19 +3,36 @@
 import os
 from pathlib import Path
 
+from mrknn.cli import cluster
 from mrknn.cli.settings import FitSettings
 from mrknn.cli.summary import describe_model, describe_training, describe_weights, say
 from mrknn.cli.training import make_recipe, read_here, read_last
-from mrknn.filesystems import LOCAL_URI
+from mrknn.filesystems import LOCAL_URI, find_file_system, is_remote
 from mrknn.prediction.storing import fit_to_folder, open_model
 from mrknn.sources.stored.folder import check_replaceable
 from mrknn.sources.stored.names import NameSpool
+from mrknn.sources.stored.remote import publishing
 from mrknn.tables.read.files import find_files
 from mrknn.tables.schema.layout import find_layout
 
 
 def run(settings: FitSettings) -> None:
-    path, runtime = _check_output(settings.output), settings.open_runtime()
+    path = None if is_remote(settings.output) else _check_output(settings.output)
+    if cluster.is_wanted(settings):
+        from mrknn.cli.cluster.commands import fit
+
+        fit(settings)
+    elif path:
+        _fit_here(settings, path)
+    else:
+        system = find_file_system(settings.output, settings.conf_path)
+        with publishing(system, settings.output) as draft:
+            _fit_here(settings, draft)
+    say(settings, [("Wrote", settings.output)])
+
+
+def _fit_here(settings: FitSettings, path: Path) -> None:
+    runtime = settings.open_runtime()
     # Indexes are built here, whatever the backend.
     runtime.backend.close()
     files = find_files(settings.train, settings.conf_path)
@@ -27,7 +44,7 @@ def run(settings: FitSettings) -> None:
     parts = read_last(training, recipe, names), recipe.targets, recipe.encoder, recipe.method
     fit_to_folder(*parts, settings.memory, runtime, stored, path, names)
     if not settings.quiet:
-        say(settings, [*describe_model(open_model(path)[0], None), ("Wrote", settings.output)])
+        say(settings, describe_model(open_model(path)[0], None))
 
 
 def _check_output(output: str) -> Path:

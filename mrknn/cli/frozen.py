@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from mrknn.cli.settings import PredictSettings
-from mrknn.filesystems import LOCAL_URI
+from mrknn.filesystems import LOCAL_URI, find_file_system, is_remote
 from mrknn.prediction.model import Model
-from mrknn.prediction.storing import open_model
+from mrknn.prediction.storing import open_model, read_model
 from mrknn.prediction.targets import Labels, Values
 from mrknn.search import Metric
+from mrknn.sources.stored.remote import RemoteFolder
 from mrknn.tables.encode.frames import Column
 from mrknn.tables.encode.locating import locate_columns
 from mrknn.tables.read.files import find_files
@@ -33,7 +34,11 @@ def find_known(model: Model) -> Known:
 
 def open_frozen(settings: PredictSettings) -> tuple[Model, Layout, PredictSettings]:
     """Return the model, how test files are read for it, and the settings with the model's own."""
-    model, stored = open_model(str(settings.model).removeprefix(LOCAL_URI))
+    if is_remote(location := str(settings.model)):
+        folder = RemoteFolder.at(find_file_system(location, settings.conf_path), location)
+        model, stored = read_model(folder.manifest, folder.data_files())
+    else:
+        model, stored = open_model(location.removeprefix(LOCAL_URI))
     return model, *follow_model(model, stored, settings)
 
 

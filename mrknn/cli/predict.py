@@ -6,6 +6,7 @@ Nothing here imports scikit-learn, which takes longer than most whole jobs.
 from contextlib import closing
 from functools import partial
 
+from mrknn.cli import cluster
 from mrknn.cli.answering import Answering
 from mrknn.cli.frozen import find_known, open_frozen
 from mrknn.cli.output.report import check_scoring, show_scores
@@ -34,7 +35,7 @@ from mrknn.prediction.model import Model, Runtime
 from mrknn.sources.stored.names import NameSpool, RowNames
 from mrknn.tables.read.files import File, find_files
 from mrknn.tables.schema.layout import Layout, find_layout
-from mrknn.tables.schema.queries import Known, Queries
+from mrknn.tables.schema.queries import Known, Queries, QuerySurvey
 
 # A model, what its rows are called, the test rows, and the settings with a stored model's own.
 Prepared = tuple[Model, RowNames | None, Queries, PredictSettings]
@@ -45,6 +46,10 @@ def run(settings: PredictSettings) -> None:
     check_plot(settings.plot)
     files, tests = find_inputs(settings)
     check_outputs([output, settings.plot, settings.report], [*files, *tests])
+    if cluster.is_wanted(settings):
+        from mrknn.cli.cluster.commands import predict
+
+        return predict(files, tests, settings)
     runtime = settings.open_runtime()
     with closing(runtime.backend), saved(output, settings.conf_path) as stream:
         model, names, queries, settings = (
@@ -78,7 +83,8 @@ def _read_tests(tests: list[File], layout: Layout, settings: PredictSettings) ->
     return Queries(tests, layout, settings.memory // STREAMED_PARTS)
 
 
-def _match(queries: Queries, known: Known, settings: PredictSettings) -> None:
+def match(queries: QuerySurvey, known: Known, settings: PredictSettings) -> None:
+    """Check the test rows against the training rows, and describe them."""
     queries.match(known)
     say(settings, describe_test(queries, known))
     labels = (queries.labels.counts.keys() | known.labels.counts.keys()) - {""}
@@ -88,7 +94,7 @@ def _match(queries: Queries, known: Known, settings: PredictSettings) -> None:
 def _open(tests: list[File], settings: PredictSettings) -> Prepared:
     model, layout, settings = open_frozen(settings)
     queries = _read_tests(tests, layout, settings)
-    _match(queries, find_known(model), settings)
+    match(queries, find_known(model), settings)
     return model, getattr(model.source, "names", None), queries, settings
 
 
@@ -109,7 +115,7 @@ def _train(
         settings, max(settings.max_k or settings.k or 0, settings.neighbors), survey.n_rows
     )
     say(settings, describe_training(training, settings.scale))
-    _match(queries, Known(survey.labels, survey.texts), settings)
+    match(queries, Known(survey.labels, survey.texts), settings)
     recipe = make_recipe(training, settings)
     say(settings, describe_weights(recipe.encoder))
     if in_tasks:

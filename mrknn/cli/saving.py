@@ -25,7 +25,7 @@ def check_outputs(paths: Iterable[str | None], inputs: list[File]) -> None:
             continue
         path = path.removeprefix(LOCAL_URI)
         if os.path.realpath(path) in seen:
-            raise ValueError(f"{path} is named for both the predictions and the plot.")
+            raise ValueError(f"{path} is named for two outputs.")
         seen.add(os.path.realpath(path))
         if is_remote(path):
             if any(file.is_remote and may_be_the_same(path, file.location) for file in inputs):

@@ -17,7 +17,7 @@ from mrknn.tables.errors import counted, listed, quoted
 from mrknn.tables.read.raw import Kind, are_numeric, is_gap
 from mrknn.tables.schema.choices import ID_LIKE_NAME
 from mrknn.tables.schema.heading import LABEL_NAMES, Heading, fold
-from mrknn.tables.schema.queries import Known, Queries
+from mrknn.tables.schema.queries import Known, QuerySurvey
 from mrknn.tables.schema.spellings import find_lookalikes
 from mrknn.tables.schema.survey import Survey
 
@@ -133,7 +133,7 @@ def describe_weights(encoder: Encoder) -> Iterator[Line]:
         yield "Weights", listed(weights)
 
 
-def describe_test(queries: Queries, known: Known) -> Iterator[Line]:
+def describe_test(queries: QuerySurvey, known: Known) -> Iterator[Line]:
     parser = queries.parsers[0]
     key = "row number from 0" if parser.key is None else _columns(parser.heading, [parser.key])
     files = listed([file.name for file in queries.files], 2)
@@ -147,11 +147,11 @@ def describe_test(queries: Queries, known: Known) -> Iterator[Line]:
     yield from ((WARNING, text) for text in _warn_of_test(queries, known))
 
 
-def _score_name(queries: Queries) -> str:
+def _score_name(queries: QuerySurvey) -> str:
     return "accuracy" if queries.layout.choices.task == "classify" else "score"
 
 
-def _warn_of_test(queries: Queries, known: Known) -> Iterator[str]:
+def _warn_of_test(queries: QuerySurvey, known: Known) -> Iterator[str]:
     layout, labels, ignored = queries.layout, queries.labels.counts, dict[str, str]()
     for parser in queries.parsers:
         heading, places = parser.heading, parser.places

@@ -30,7 +30,7 @@ from mrknn.tables.read.formats import find_format
 from mrknn.tables.read.raw import MOST_ROW_BYTES
 from mrknn.tables.read.streams import COMPRESSIONS, Peeked
 from mrknn.tables.schema.layout import Layout
-from mrknn.tables.schema.parsing import Chunk, open_chunks
+from mrknn.tables.schema.parsing import Chunk, Parser, open_chunks
 
 # Hive's files have no suffix.
 SPLIT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".data", ".jsonl", ".ndjson", ".parquet", ".pq")
@@ -59,6 +59,7 @@ class Piece(NamedTuple):
 
 
 Split = list[Piece]
+Opened = tuple[Parser, Iterator[Chunk]]
 
 
 def cut_splits(files: Sequence[File], split_bytes: int, whole: Collection[str] = ()) -> list[Split]:
@@ -195,24 +196,36 @@ def _renumbered(name: str, shift: int, suffix: str, message: str) -> str:
     return re.sub(place, lambda match: f"{match[1]} {int(match[2]) + shift}{suffix}", message)
 
 
-def _chunks(
-    file: File, layout: Layout, is_test: bool, n_dropped: int, reword: Callable[[str], str]
-) -> Iterator[Chunk]:
+@contextmanager
+def _rewording(reword: Callable[[str], str]) -> Iterator[None]:
     try:
-        for whole in open_chunks(file, layout, is_test)[1]:
-            chunk, n_dropped = whole.cut(n_dropped, whole.n_rows), max(n_dropped - whole.n_rows, 0)
-            if chunk.n_rows:
-                yield chunk._replace(place=partial(_place, reword, chunk.place))
+        yield
     except TableError as error:
         error.args, error.problems = (reword(str(error)),), list(map(reword, error.problems))
         raise
+
+
+def _open_copy(
+    file: File, layout: Layout, is_test: bool, n_dropped: int, reword: Callable[[str], str]
+) -> Opened:
+    with _rewording(reword):
+        parser, chunks = open_chunks(file, layout, is_test)
+
+    def own_rows(n_left: int) -> Iterator[Chunk]:
+        with _rewording(reword):
+            for whole in chunks:
+                chunk, n_left = whole.cut(n_left, whole.n_rows), max(n_left - whole.n_rows, 0)
+                if chunk.n_rows:
+                    yield chunk._replace(place=partial(_place, reword, chunk.place))
+
+    return parser, own_rows(n_dropped)
 
 
 def _place(reword: Callable[[str], str], place: Callable[[int], str], row: int) -> str:
     return reword(place(row))
 
 
-def _read_piece(piece: Piece, copy: Path, layout: Layout, is_test: bool) -> Iterator[Chunk]:
+def _open_piece(piece: Piece, copy: Path, layout: Layout, is_test: bool) -> Opened:
     file, span = piece
     extents = _ends(file, copy)
     if not file.is_parquet:
@@ -220,7 +233,7 @@ def _read_piece(piece: Piece, copy: Path, layout: Layout, is_test: bool) -> Iter
     _system(file).fetch(extents)
     if file.is_parquet or re.match(rb"PAR1[\x00-\x1f]", _read(copy, 0, 5)):
         local, n_before = _fetch_row_groups(piece, copy)
-        return _chunks(local, layout, is_test, 0, partial(_renumbered, file.name, n_before, ""))
+        return _open_copy(local, layout, is_test, 0, partial(_renumbered, file.name, n_before, ""))
     dialect = replace(layout.dialect, skip=layout.dialect.skip_test) if is_test else layout.dialect
     head, body, start = _cut_text(piece, copy, dialect)
     local, n_dropped = _local(file, copy), 0
@@ -231,11 +244,17 @@ def _read_piece(piece: Piece, copy: Path, layout: Layout, is_test: bool) -> Iter
         stream.write(body)
     suffix = f" after byte {start:,}" if start else ""
     reword = partial(_renumbered, file.name, -head.count(b"\n"), suffix)
-    return _chunks(local, layout, is_test, n_dropped, reword)
+    return _open_copy(local, layout, is_test, n_dropped, reword)
 
 
 def read_split(split: Split, layout: Layout, is_test: bool = False) -> Iterator[Chunk]:
     """Yield a split's rows, or raise `UnsplittableError`."""
+    for _, chunks in open_split(split, layout, is_test):
+        yield from chunks
+
+
+def open_split(split: Split, layout: Layout, is_test: bool = False) -> Iterator[Opened]:
+    """Yield each piece's parser and rows, which must be read before the next piece is asked for."""
     with tempfile.TemporaryDirectory(prefix="mrknn-") as folder:
         copies = [Path(folder, str(at)) for at in range(len(split))]
         wanted: dict[FileSystem, list[Extent]] = {}
@@ -247,7 +266,7 @@ def read_split(split: Split, layout: Layout, is_test: bool = False) -> Iterator[
         for piece, copy in zip(split, copies, strict=True):
             if piece.is_whole:
                 file = _local(piece.file, copy) if piece.file.system else piece.file
-                yield from open_chunks(file, layout, is_test)[1]
+                yield open_chunks(file, layout, is_test)
             else:
-                yield from _read_piece(piece, copy, layout, is_test)
+                yield _open_piece(piece, copy, layout, is_test)
             copy.unlink(missing_ok=True)

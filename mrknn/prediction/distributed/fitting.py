@@ -23,6 +23,7 @@ from mrknn.sources.base import Block, Shape, as_array
 from mrknn.sources.partitioning import Partitioning, Splits, box_of, choose_splits
 from mrknn.sources.stored.building import ROW_OVERHEAD_BYTES
 from mrknn.sources.stored.folder import new_data_file, write_manifest
+from mrknn.sources.stored.names import Run
 from mrknn.sources.stored.source import Entry, blank_of
 
 
@@ -97,6 +98,7 @@ class Cutting(NamedTuple):
         encoder: Any,
         settings: Settings,
         folder: Path,
+        names: Sequence[Run] = (),
     ) -> None:
         """Write a model's manifest, and the file that describes it. `targets` hold no rows."""
         stored = sorted(stored, key=lambda partition: partition.number)
@@ -117,4 +119,4 @@ class Cutting(NamedTuple):
             shape = shape._replace(partitioning=partitioning)
         description = describe(shape, targets, encoder, None, settings)
         entries = [partition.entry for partition in stored]
-        write_manifest(folder, finish(new_data_file(folder), description, entries))
+        write_manifest(folder, finish(new_data_file(folder), description, entries, names))

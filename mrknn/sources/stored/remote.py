@@ -39,6 +39,11 @@ class RemoteFolder(NamedTuple):
                 )
         return cls(system, uri, manifest)
 
+    @classmethod
+    def of_draft(cls, system: FileSystem, uri: str, draft: Path) -> Self:
+        """Return the model whose manifest was written in a local draft."""
+        return cls(system, uri, _read_draft(draft))
+
     @property
     def files(self) -> list[Listed]:
         """Its data files."""
@@ -68,9 +73,13 @@ class _FetchedFiles(dict[str, DataFile]):
         return self.setdefault(name, file)
 
 
+def _read_draft(draft: Path) -> dict[str, Any]:
+    return read_manifest((draft / MANIFEST).read_bytes(), draft / MANIFEST)
+
+
 def listed_in(draft: Path) -> dict[str, int]:
     """Return the size of each data file that a finished draft's manifest names."""
-    return read_manifest((draft / MANIFEST).read_bytes(), draft / MANIFEST)["files"]
+    return _read_draft(draft)["files"]
 
 
 def _check_replaceable(system: FileSystem, uri: str, names: set[str]) -> None:

@@ -4,7 +4,8 @@ They are read once to be checked and counted, so that a refusal comes before any
 Unless they are small, they are read again to be answered.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,15 @@ class Respeller:
         return chunk._replace(texts=texts, labels=labels)
 
 
-class Queries:
-    """The rows of test files. They are held in memory if they take at most `most_bytes`.
+def _conformed(varying: Collection[int], respell: Respeller | None, chunk: Chunk) -> Chunk:
+    carried = enumerate([chunk.keys, *chunk.kept])
+    keys, *kept = (as_text(cells) if at in varying else cells for at, cells in carried)
+    chunk = chunk._replace(keys=keys, kept=tuple(kept))
+    return respell(chunk) if respell else chunk
+
+
+class QuerySurvey:
+    """What some test rows hold. Surveys of parts merge.
 
     Attributes
     ----------
@@ -58,46 +66,33 @@ class Queries:
     labels : Vocabulary
         Empty if no file has a column of classes.
     n_rows, n_gaps : int
+    gapped : set of int
+        Which of the numeric columns have a gap.
     n_labelled : int
         The rows that can be scored. After `match`, there are none unless a label is a class.
     """
 
-    def __init__(self, files: Sequence[File], layout: Layout, most_bytes: int = 0) -> None:
+    def __init__(self, files: Sequence[File], layout: Layout) -> None:
         self.files, self.layout, self.parsers = files, layout, list[Parser]()
         self.texts, self.labels = [Vocabulary() for _ in layout.text], Vocabulary()
-        self.n_gaps = self.n_labelled = n_bytes = 0
-        self._file_rows: list[int] = []
-        self._held: list[Chunk] = []
+        self.n_rows = self.n_gaps = self.n_labelled = 0
+        self.gapped: set[int] = set()
         self._respell: Respeller | None = None
         # The types that the key and each kept column come in.
         self._types: set[tuple[int, pa.DataType]] = set()
-        keys = KeyChecker()
-        for parser, chunks in open_each(files, layout, is_test=True):
-            self._add_file(parser)
-            for chunk in chunks:
-                self._add(chunk)
-                if parser.key is not None:
-                    keys.add(chunk, parser.heading.title(parser.key))
-                self._held.append(chunk)
-                if (n_bytes := n_bytes + chunk.n_bytes) > most_bytes:
-                    self._held.clear()
-        self.n_rows = sum(self._file_rows)
-        if not self.n_rows:
-            raise TableError(f"{files[0].name} has no rows of data.")
-        self._count_labelled()
-        keys.check(self.chunks())
 
-    def _add_file(self, parser: Parser) -> None:
+    def add_file(self, parser: Parser) -> None:
         self.parsers.append(parser)
-        self._file_rows.append(0)
         if (parser.key is None) != (self.parsers[0].key is None):
             files = [self.parsers[0].heading.file, parser.heading.file]
             keyed, bare = files if parser.key is None else files[::-1]
             raise TableError(f"{keyed} has ids, but {bare} has none. {KEY_FIX}", "--no-id")
 
-    def _add(self, chunk: Chunk) -> None:
-        self._file_rows[-1] += chunk.n_rows
-        self.n_gaps += int(np.isnan(chunk.numbers).sum())
+    def add(self, chunk: Chunk) -> None:
+        gaps = np.isnan(chunk.numbers).sum(axis=1)
+        self.n_rows += chunk.n_rows
+        self.n_gaps += int(gaps.sum())
+        self.gapped.update(np.flatnonzero(gaps).tolist())
         if chunk.targets is not None:
             self.n_labelled += int(np.isfinite(chunk.targets).sum())
         carried = enumerate([chunk.keys, *chunk.kept])
@@ -113,6 +108,19 @@ class Queries:
                     f"{chunk.place(0)}: column {self.layout.heading.title(column)} of the test "
                     f"rows has over {MOST_CATEGORIES:,} different values."
                 )
+
+    def merge(self, other: "QuerySurvey") -> None:
+        """Take in the survey of the rows that follow."""
+        for parser in other.parsers:
+            if parser.heading.file != self.parsers[-1].heading.file:
+                self.add_file(parser)
+        for own, more in zip([self.labels, *self.texts], [other.labels, *other.texts], strict=True):
+            own.merge(more)
+        self.n_rows += other.n_rows
+        self.n_gaps += other.n_gaps
+        self.n_labelled += other.n_labelled
+        self.gapped |= other.gapped
+        self._types |= other._types
 
     def _count_labelled(self) -> None:
         if counts := self.labels.counts:
@@ -132,7 +140,7 @@ class Queries:
             self._respell = respell = Respeller(classes, [seen.counts for seen in known.texts])
             self.labels = self.labels.respelled(respell.label)
             self.texts = list(map(Vocabulary.respelled, self.texts, respell.as_categories))
-            self._count_labelled()
+        self._count_labelled()
         if self.labels.counts and classes.keys().isdisjoint(self.labels.counts):
             self.n_labelled = 0
         refuse(
@@ -150,13 +158,37 @@ class Queries:
             for value in own.counts.keys() - seen.counts.keys()
         )
 
-    def chunks(self) -> Iterator[Chunk]:
-        """Yield the rows in order. A key or kept column whose type varies becomes text."""
+    def conformer(self) -> Callable[[Chunk], Chunk]:
+        """Return what respells a chunk, and makes text of a key or kept column of varying type."""
         places = [at for at, _ in self._types]
-        for chunk in self._held or read_again(self.files, self._file_rows, self.layout, True):
-            keys, *kept = (
-                as_text(cells) if places.count(at) > 1 else cells
-                for at, cells in enumerate([chunk.keys, *chunk.kept])
-            )
-            chunk = chunk._replace(keys=keys, kept=tuple(kept))
-            yield self._respell(chunk) if self._respell else chunk
+        return partial(_conformed, {at for at in places if places.count(at) > 1}, self._respell)
+
+
+class Queries(QuerySurvey):
+    """The rows of test files. They are held in memory if they take at most `most_bytes`."""
+
+    def __init__(self, files: Sequence[File], layout: Layout, most_bytes: int = 0) -> None:
+        super().__init__(files, layout)
+        self._file_rows: list[int] = []
+        self._held: list[Chunk] = []
+        keys, n_bytes = KeyChecker(), 0
+        for parser, chunks in open_each(files, layout, is_test=True):
+            self.add_file(parser)
+            self._file_rows.append(0)
+            for chunk in chunks:
+                self.add(chunk)
+                self._file_rows[-1] += chunk.n_rows
+                if parser.key is not None:
+                    keys.add(chunk, parser.heading.title(parser.key))
+                self._held.append(chunk)
+                if (n_bytes := n_bytes + chunk.n_bytes) > most_bytes:
+                    self._held.clear()
+        if not self.n_rows:
+            raise TableError(f"{files[0].name} has no rows of data.")
+        self._count_labelled()
+        keys.check(self.chunks())
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Yield the rows in order, conformed."""
+        chunks = self._held or read_again(self.files, self._file_rows, self.layout, True)
+        return map(self.conformer(), chunks)
