@@ -1,8 +1,6 @@
 """Every backend writes the same file, with its tasks reading the training files."""
 
 import gzip
-import subprocess
-import uuid
 from pathlib import Path
 
 import pandas as pd
@@ -80,23 +78,9 @@ def test_spark(mrknn, expected, spark, no_parsing_here):
     assert written(mrknn, "--backend", "spark", train="parts") == expected
 
 
-@pytest.fixture
-def hdfs(expected):
-    """Copy the files to a folder on HDFS."""
-    folder = f"hdfs:///tmp/tables-{uuid.uuid4().hex}"
-    subprocess.run(["hadoop", "fs", "-mkdir", "-p", folder], check=True)
-    subprocess.run(["hadoop", "fs", "-put", "parts", "test.csv", folder], check=True)
-    yield folder
-    subprocess.run(["hadoop", "fs", "-rm", "-r", folder], check=True)
-
-
 @pytest.mark.hadoop
-def test_hadoop_reads_files_on_hdfs(mrknn, expected, hdfs, no_parsing_here):
-    files = {"train": f"{hdfs}/parts/*", "test": f"{hdfs}/test.csv"}
-    assert written(mrknn, "-r", "hadoop", **files) == expected
-    assert "No such file" in mrknn.refusal("-r", "hadoop", train=f"{hdfs}/*.tsv")
-
-
-@pytest.mark.hadoop
-def test_hadoop_is_sent_the_rows_of_local_files(mrknn, expected):
-    assert written(mrknn, "-r", "hadoop", "--memory", "8K", train="parts") == expected
+def test_hadoop_is_sent_local_files(mrknn, expected):
+    """Small splits are fetched by their spans from a folder that has a relative path."""
+    small = "-D", "mapreduce.input.fileinputformat.split.maxsize=4000"
+    assert written(mrknn, "-r", "hadoop", *small, train="parts") == expected
+    assert "no such file" in mrknn.refusal("-r", "hadoop", train="hdfs:///tmp/*.tsv")

@@ -113,7 +113,7 @@ def test_a_private_result_stays_private(mrknn):
         (["--plot", "k.doc"], ".png, .svg or .pdf"),
         (
             ["--plot", "k.png", "-o", "k.png", "--format", "csv"],
-            "both the predictions and the plot",
+            "two outputs",
         ),
     ],
 )

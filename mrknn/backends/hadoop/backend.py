@@ -211,7 +211,8 @@ class MRJobBackend(ClusterBackend):
             staged = self._write_input([[item] for item in items], steps)._replace(is_reused=False)
             done: list[Runner] = []
             for shuffle in shuffles or [None]:  # type: ignore[list-item]
-                options = self._job_options() | {"after": list(done)}
+                options = self._job_options()
+                options["after"] = list(done)
                 options["progress"] = lambda share: progress(share / max(len(shuffles), 1))
                 options["upload_files"] = combine_lists(options.get("upload_files"), list(cached))
                 kind, files = MapStageJob, dict[str, Any]({} if done else {"map": map_})

@@ -8,7 +8,7 @@ from itertools import chain
 
 from mrknn.cli.answering import Answering
 from mrknn.cli.cluster.parts import PartWriter, fetch_answers, new_output, paired
-from mrknn.cli.cluster.searching import is_replicated, search
+from mrknn.cli.cluster.searching import is_replicated, names_of, search
 from mrknn.cli.cluster.site import Site
 from mrknn.cli.cluster.storing import drafting, find_recipe, store
 from mrknn.cli.cluster.surveying import Surveyed, survey_tables
@@ -124,7 +124,7 @@ def predict(files: list[File], tests: list[File], settings: PredictSettings) -> 
             writer = PartWriter(answering, conform, system, attempts, None)
             answers = fetch_answers(system, search(site, folder, model, queries, writer))
             chunks = map(conform, chain.from_iterable(open_all_chunks(tests, layout, True)))
-            tally = answering.write(stream, paired(chunks, answers), names=model.source.names)
+            tally = answering.write(stream, paired(chunks, answers), names=names_of(model.source))
     if not is_standard_output(output):
         say(settings, [("Wrote", output)])
     show_scores(tally, settings, output)

@@ -21,10 +21,11 @@ from mrknn.cli.cluster.surveying import Counted, Surveyed
 from mrknn.errors import CoverageError
 from mrknn.filesystems.hadoop import HadoopFileSystem
 from mrknn.mapreduce.hits import NEIGHBOR_BYTES
-from mrknn.prediction.distributed.routing import Answered, Router, in_order
+from mrknn.prediction.distributed.routing import Answered, Found, Router, in_order
 from mrknn.prediction.model import Model, Runtime
 from mrknn.prediction.storing import read_model
-from mrknn.sources.base import Block
+from mrknn.sources.base import Block, Source
+from mrknn.sources.stored.names import RowNames
 from mrknn.sources.stored.remote import RemoteFolder
 from mrknn.tables.schema.parsing import regroup
 
@@ -36,6 +37,16 @@ def _open(folder: RemoteFolder, host: Host) -> Model:
     return read_model(folder.manifest, folder.data_files(host.cache))[0]
 
 
+def names_of(source: Source) -> RowNames | None:
+    """Return what a stored model's rows are called, if it knows."""
+    return getattr(source, "names", None)
+
+
+def _homeward(origin: Origin, result: Answered | Found) -> Record:
+    split, batch = origin
+    return Record("split", split, batch, (batch, result))
+
+
 class _Replica(NamedTuple):
     folder: RemoteFolder
     writer: PartWriter
@@ -44,7 +55,7 @@ class _Replica(NamedTuple):
         model, writer = _open(self.folder, host), self.writer
         runtime = Runtime(ThreadingBackend(), host.n_threads)
         batches = writer.answering.search(model, writer.chunks(split), len(split.rows), runtime)
-        yield Record("part", split.number, 0, writer.write(split, batches, model.source.names))
+        yield Record("part", split.number, 0, writer.write(split, batches, names_of(model.source)))
 
 
 class _Lanes(NamedTuple):
@@ -92,14 +103,14 @@ class _Route(NamedTuple):
         for origin, queries in values:
             answered, found, visits = router.search_home(partition, queries)
             for result in filter(None, (answered, found)):
-                yield Record("split", *origin, (origin[1], result))
+                yield _homeward(origin, result)
             for other, visitors in visits.items():
                 yield Record("visit", self.visits.choose(other, origin), 0, (origin, visitors))
 
     def search_away(self, host: Host, lane: int, values: Iterator[Any]) -> Iterator[Record]:
         router, partition = self._router(host), self.visits.partition(lane)
         for origin, visitors in values:
-            yield Record("split", *origin, (origin[1], router.search_away(partition, visitors)))
+            yield _homeward(origin, router.search_away(partition, visitors))
 
     def _answers(self, router: Router, n_rows: int, values: Iterator[Any]) -> Iterator[Answer]:
         batches = groupby(values, itemgetter(0))
@@ -122,7 +133,7 @@ class _Route(NamedTuple):
         # Only results need their rows' keys and labels.
         batches = paired(writer.chunks(split), answers) if writer.format else None
         batches = batches or (([], answer) for answer in answers)
-        yield Record("part", number, 0, writer.write(split, batches, router.source.names))
+        yield Record("part", number, 0, writer.write(split, batches, names_of(router.source)))
 
 
 def _plan_route(folder: RemoteFolder, model: Model, tests: Surveyed, writer: PartWriter) -> _Route:
