@@ -18,5 +18,5 @@ def uploaded(system: FileSystem, uri: str) -> Iterator[IO[bytes]]:
     with tempfile.TemporaryDirectory(prefix="mrknn-") as drafts:
         with (draft := Path(drafts, name)).open("wb") as stream:
             yield stream
-        system.make_folder(folder)
+        system.make_folder(f"{folder}/")
         system.upload([draft], folder)

@@ -1,6 +1,7 @@
 """Every backend writes the same file, with its tasks reading the training files."""
 
 import gzip
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -74,8 +75,9 @@ def test_a_uri_without_hadoop(mrknn, expected, monkeypatch):
 
 
 @pytest.mark.spark
-def test_spark(mrknn, expected, spark, no_parsing_here):
-    assert written(mrknn, "--backend", "spark", train="parts") == expected
+def test_spark(mrknn, expected, spark, no_parsing_here, shared_path):
+    parts = shutil.copytree("parts", shared_path / "parts")
+    assert written(mrknn, "--backend", "spark", train=f"file://{parts}") == expected
 
 
 @pytest.mark.hadoop
