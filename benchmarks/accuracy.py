@@ -21,12 +21,11 @@ from benchmarks.timing import Report, describe_machine, figure, seconds_of, take
 from mrknn import MRKNNClassifier, MRKNNClassifierCV, cli
 
 BOOSTING = "Boosting"
-# What usage.md advises for a table.
-ADVISED = "Auto, Manhattan"
+AUTO = "Auto"
 MODELS = {
     "Equal weights": MRKNNClassifierCV(scale="minmax"),
-    "Auto": MRKNNClassifierCV(scale="minmax", feature_weights="auto"),
-    ADVISED: MRKNNClassifierCV(scale="minmax", feature_weights="auto", metric="manhattan"),
+    AUTO: MRKNNClassifierCV(scale="minmax", feature_weights="auto"),
+    "Auto, Manhattan": MRKNNClassifierCV(scale="minmax", feature_weights="auto", metric="manhattan"),
     BOOSTING: HistGradientBoostingClassifier(random_state=0),
 }
 AIRLINE_ACCURACY = 0.955
@@ -57,7 +56,7 @@ def score_small(folder: Path, report: Report) -> None:
         report.row([path.name.partition(".")[0], *(f"{score:.3f}" for score in scores[-1])])
     means = dict(zip(MODELS, np.mean(scores, axis=0), strict=True))
     report.row(["Mean", *(f"{mean:.4f}" for mean in means.values())])
-    report.at_least("The mean accuracy", means[ADVISED], means[BOOSTING])
+    report.at_least("The mean accuracy", means[AUTO], means[BOOSTING])
 
 
 def score_airline(folder: Path, report: Report) -> None:
@@ -70,7 +69,7 @@ def score_airline(folder: Path, report: Report) -> None:
         seconds = seconds_of(lambda model=model: model.fit(*training))
         score = model.score(*held_out)
         report.row([name, f"{score:.4f}", figure(seconds)])
-        if name == ADVISED:
+        if name == AUTO:
             report.at_least("Airline's accuracy", score, AIRLINE_ACCURACY)
             report.at_most("Airline's fit", seconds, AIRLINE_SECONDS)
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
