@@ -25,7 +25,9 @@ AUTO = "Auto"
 MODELS = {
     "Equal weights": MRKNNClassifierCV(scale="minmax"),
     AUTO: MRKNNClassifierCV(scale="minmax", feature_weights="auto"),
-    "Auto, Manhattan": MRKNNClassifierCV(scale="minmax", feature_weights="auto", metric="manhattan"),
+    "Auto, Manhattan": MRKNNClassifierCV(
+        scale="minmax", feature_weights="auto", metric="manhattan"
+    ),
     BOOSTING: HistGradientBoostingClassifier(random_state=0),
 }
 AIRLINE_ACCURACY = 0.955

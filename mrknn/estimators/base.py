@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mrknn.backends import Backend, resolve_backend
-from mrknn.estimators.inputs import check_whole_numbers
+from mrknn.estimators.inputs import check_numbers
 from mrknn.estimators.parameters import check_k, check_option, check_parameters
 from mrknn.estimators.pickling import pack, unpack
 from mrknn.prediction.model import Model, Runtime
@@ -75,7 +75,7 @@ class NeighborsEstimator(BaseEstimator):
             checked = X, y
         else:
             checked = validate_data(self, X, y, **ARRAY_CHECKS, **checks)
-        check_whole_numbers(X, checked[0] if isinstance(checked, tuple) else checked)
+        check_numbers(X, checked[0] if isinstance(checked, tuple) else checked)
         return checked
 
     def _name_features(self, n_features: int, names: list[Any] | None) -> None:

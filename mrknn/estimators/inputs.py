@@ -38,12 +38,16 @@ def explain_table(X: Any, error: Exception) -> Exception:
     return error
 
 
-def check_whole_numbers(X: Any, rows: Rows) -> None:
-    """Raise ValueError if float64 would blur X's whole numbers. `rows` is X as an array."""
-    if not isinstance(rows, np.ndarray):
+def check_numbers(X: Any, rows: Rows) -> None:
+    """Raise ValueError if X holds text, or whole numbers or times that float64 would blur.
+
+    `rows` is X as scikit-learn checked it, which lets an Arrow table's text through.
+    """
+    if not isinstance(rows, np.ndarray) or rows.itemsize < 8:
         return
-    dtypes = getattr(X, "dtypes", [rows.dtype])
-    if not any(getattr(dtype, "kind", "i") in "iu" for dtype in dtypes) or rows.itemsize < 8:
+    if rows.dtype.kind in "OmM":
+        X = rows = rows.astype(np.float64 if rows.dtype.kind == "O" else np.int64)
+    if not any(getattr(dtype, "kind", "i") in "iu" for dtype in getattr(X, "dtypes", [rows.dtype])):
         return
     if not (rows.max() > LARGEST_EXACT_INTEGER or rows.min() < -LARGEST_EXACT_INTEGER):
         return

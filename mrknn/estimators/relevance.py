@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 from mrknn.search import Method, Metric, Workers
 from mrknn.tables.encode.encoder import Encoder
 
-Floats = NDArray[np.floating]
+Floats = NDArray[Any]
 Ids = NDArray[np.intp]
 
 FEWEST_ROWS = 20
@@ -184,7 +184,9 @@ def learn_weights(
     # The optimiser's tiny matrices would wake BLAS's threads, which then spin.
     with Workers(n_jobs) as workers, threadpool_limits(1, "blas"):
         Method(metric).check(rows, workers)
-        sample = _Sample(rows, targets.reshape(n_rows, -1), encoder, metric, workers)
+        sample = _Sample(
+            np.asarray(rows, np.float64), targets.reshape(n_rows, -1), encoder, metric, workers
+        )
         sample = sample.take(np.random.default_rng(0).permutation(n_rows))
         # If rows abound, one part decides, and what was learned without it is the answer.
         do_abound = n_rows > N_PARTS * FEWEST_ANCHORS

@@ -30,7 +30,7 @@ def save(estimator: Any, path: Place) -> None:
     known = getattr(mrknn, names[0])().get_params(deep=False).keys() - UNSTORED
     attributes = sorted(vars(estimator).items())
     parameters = {name: value for name, value in attributes if name in known}
-    if hasattr(weights := parameters.get("feature_weights"), "items"):
+    if hasattr(weights := parameters.get("feature_weights", ()), "items"):
         parameters["feature_weights"] = {str(name): float(value) for name, value in weights.items()}
     settings = {
         "estimator": names[0],

@@ -238,6 +238,8 @@ def test_a_series_of_weights_is_matched_by_name(kind, options, scale):
     "parameters, frame, message",
     [
         ({"scale": None}, TRAIN, "Column 'soil' holds text.* scale='minmax'"),
+        ({"scale": None}, pa.table(TRAIN[["girth", "site"]]), "'site' holds text.* scale='minmax'"),
+        ({"scale": None}, pd.to_datetime(START + TRAIN.rings).to_frame(), "scale='minmax'"),
         ({"scale": "robust"}, TRAIN, "'scale' parameter"),
         ({}, TRAIN.assign(girth=np.inf), "Column 'girth', row 0, holds .*infinity"),
         ({}, TRAIN.assign(girth=[1, "a"] * 100), "Column 'girth' cannot be read"),

@@ -131,6 +131,11 @@ def test_learned_weights_find_the_columns_that_matter(kind, targets, scale):
     assert_array_equal(model.fit(X, targets).feature_weights_, weights)
 
 
+def test_weights_are_learned_for_flags():
+    model = MRKNNClassifier(20, feature_weights="auto").fit(X > 0.5, y)
+    assert model.feature_weights_[:2].min() > model.feature_weights_[2:].max()
+
+
 def test_many_rows_are_sampled_and_categories_weighed(monkeypatch):
     monkeypatch.setattr(relevance, "FEWEST_ANCHORS", 80)
     monkeypatch.setattr(relevance, "MOST_SAMPLED_ROWS", 280)

@@ -158,7 +158,9 @@ class FoldClassifier(Fold, MRKNNClassifier):
         if grid.scoring in (None, "accuracy"):
             question = Question(grid.max_k, ties=self.ties)
             counter = AccuracyCounter(model.targets.codes, self.parts(), rows.sample_weight)
-            return model.accuracies(None, counter, question, grid.weightings, self._runtime)
+            # A part may have no weight, and so no score.
+            with np.errstate(invalid="ignore"):
+                return model.accuracies(None, counter, question, grid.weightings, self._runtime)
         if self._may_number(grid.scoring):
             numbers = replace(model.targets, classes=[np.arange(len(self.classes_))])
             self._adopt(replace(model, targets=numbers))

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mrknn.tables.errors import TableError, counted, listed, quoted
@@ -29,8 +28,8 @@ from mrknn.tables.schema.numbers import (
     LARGEST_NUMBER,
     TICKS_A_SECOND,
     NotANumber,
-    parse_numbers,
-    parse_times,
+    count_numbers,
+    count_times,
     parse_vectors,
 )
 from mrknn.tables.schema.parsing import Chunk, Words, _category
@@ -44,7 +43,6 @@ CONTENTS = {
     Kind.CATEGORY: "text or categories",
 }
 LARGEST_EXACT_INTEGER = 2**53
-HALF_BITS = 32
 
 
 class Column(NamedTuple):
@@ -172,24 +170,6 @@ def _decide(name: str | None, cells: pa.Array, is_untyped: bool) -> Column:
     return Column(name, kind)
 
 
-def _read_numbers(cells: pa.Array, origin: int) -> NDArray[np.float64]:
-    if not (origin and pa.types.is_integer(cells.type)):
-        return parse_numbers(cells, ".") - origin
-    # The halves are subtracted apart, so that nothing overflows and only their sum rounds.
-    whole = cells.fill_null(0).to_numpy()
-    highs, lows = np.divmod(whole.astype(f"{whole.dtype.kind}8"), 2**HALF_BITS)
-    high, low = map(float, divmod(origin, 2**HALF_BITS))
-    values = (highs - high) * 2.0**HALF_BITS + (lows - low)
-    return np.where(cells.is_null().to_numpy(False), np.nan, values)
-
-
-def _read_times(cells: pa.Array, origin: int) -> NDArray[np.float64]:
-    if not (origin and pa.types.is_timestamp(cells.type)):
-        return parse_times(cells) - origin
-    ticks = pc.subtract_checked(cells.view(pa.int64()), origin * TICKS_A_SECOND[cells.type.unit])
-    return parse_times(ticks.view(cells.type))
-
-
 def _read_words(cells: pa.Array) -> Words:
     if pa.types.is_dictionary(cells.type):
         cells = as_text(cells.dictionary).take(cells.indices)
@@ -224,7 +204,7 @@ def _read_column(cells: Any, name: str | None, known: Column | None, categories:
         return column, _read_words(cells)
     if kind == Kind.VECTOR:
         return column, parse_vectors(cells, column.width)
-    return column, (_read_times if kind == Kind.TIME else _read_numbers)(cells, column.origin)
+    return column, (count_times if kind == Kind.TIME else count_numbers)(cells, column.origin)
 
 
 def _matched(
