@@ -1,21 +1,25 @@
 """Time the `mrknn` command as whole processes, and measure its memory on a file of 4 GB.
 
-python -m benchmarks.command_line [--data DIR] [--only scripts|file]
+python -m benchmarks.command_line [--data DIR] [--only scripts|embeddings|file]
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import psutil
 
 from benchmarks import command_line_files as files
 from benchmarks.timing import Report, describe_machine, figure, take_turns
+from mrknn import MRKNNClassifier
 
 MRKNN = [sys.executable, "-m", "mrknn"]
 LARGE_BYTES = 4 * 10**9
@@ -61,9 +65,16 @@ def run(*command: object) -> None:
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
 
 
-def watch(*command: object) -> tuple[float, float]:
-    """Return a command's seconds, and the most megabytes that it held outside mapped files."""
-    start, most = time.perf_counter(), 0
+class Cost(NamedTuple):
+    """What a command took. `megabytes` is the most that it held outside mapped files."""
+
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def watch(*command: object) -> Cost:
+    start, before, most = time.perf_counter(), os.times(), 0
     process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
     while process.poll() is None:
         memory = process.memory_info()
@@ -71,7 +82,8 @@ def watch(*command: object) -> tuple[float, float]:
         time.sleep(POLL_SECONDS)
     if process.returncode:
         raise SystemExit(f"{command} failed.")
-    return time.perf_counter() - start, most / 1e6
+    cpu_seconds = sum(os.times()[2:4]) - sum(before[2:4])
+    return Cost(time.perf_counter() - start, cpu_seconds, most / 1e6)
 
 
 def race(report: Report, job: str, ours: list[object], script: list[object], target: float) -> None:
@@ -107,7 +119,29 @@ def time_scripts(report: Report, data: Path | None, folder: Path) -> None:
     print(f"\n{agreement:.2%} of the predictions agree. --help takes {figure(seconds)} s.")
 
 
-def search_file(folder: Path, n_bytes: int) -> tuple[float, float]:
+def time_embeddings(report: Report, data: Path, folder: Path) -> None:
+    """Time the command on a list column against the estimator on the same rows in memory."""
+    with np.load(data / "arrays/glosses.npz") as arrays:
+        rows, queries = (arrays[part].astype(np.float32) for part in ("X_train", "X_test"))
+        labels = arrays["y_train"].astype(str)
+    train = files.write_embeddings(folder / "train.parquet", rows, labels)
+    test, output = files.write_embeddings(folder / "test.parquet", queries), folder / "out.json"
+    options = "--metric", "cosine", "-k", 10, "-o", output, "-q"
+    command = partial(run, *MRKNN, "predict", train, "--test", test, *options)
+
+    def search() -> list[str]:
+        return MRKNNClassifier(10, metric="cosine").fit(rows, labels).predict(queries).tolist()
+
+    command()
+    agreement = np.mean(np.equal(search(), list(json.loads(output.read_bytes()).values())))
+    whole, own = take_turns({"command": command, "search": search}).values()
+    report.table("Job", "mrknn predict, s", "fit + predict in Python, s", "Same predictions")
+    report.row(["glosses, a list column, cosine", figure(whole), figure(own), f"{agreement:.2%}"])
+    report.at_most("seconds beyond the search", whole - own, 1)
+    report.at_least("agreement with the estimator", agreement, 1)
+
+
+def search_file(folder: Path, n_bytes: int) -> Cost:
     train, test = files.write_large_table(folder, n_bytes)
     return watch(*MRKNN, "predict", train, "--test", test, "-o", folder / "out.json", "-q")
 
@@ -117,7 +151,7 @@ def measure_large(report: Report, folder: Path) -> None:
     search_file(folder, LARGE_BYTES // 10)
     taken = []
     for n_bytes in (LARGE_BYTES // 10, LARGE_BYTES):
-        seconds, megabytes = search_file(folder, n_bytes)
+        seconds, _, megabytes = search_file(folder, n_bytes)
         report.row([f"{n_bytes / 1e9:g}", figure(seconds), figure(megabytes)])
         report.at_most("private memory", megabytes, MOST_PRIVATE_MB)
         taken.append(seconds)
@@ -126,15 +160,17 @@ def measure_large(report: Report, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="holds tables/airline and tables/sfcrime")
-    parser.add_argument("--only", choices=["scripts", "file"])
+    parser.add_argument("--data", type=Path, help="holds arrays/ and tables/")
+    parser.add_argument("--only", choices=["scripts", "embeddings", "file"])
     options = parser.parse_args()
     print(describe_machine("pyarrow", "pandas", "scikit-learn"))
     report = Report()
     with tempfile.TemporaryDirectory() as folder:
-        if options.only != "file":
+        if options.only in (None, "scripts"):
             time_scripts(report, options.data, Path(folder))
-        if options.only != "scripts":
+        if options.only in (None, "embeddings") and options.data:
+            time_embeddings(report, options.data, Path(folder))
+        if options.only in (None, "file"):
             measure_large(report, Path(folder))
     report.finish()
 

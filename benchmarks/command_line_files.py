@@ -1,14 +1,20 @@
 """Generated files for the command's benchmark."""
 
 import os
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
 LARGE_FEATURES = 20
 LARGE_QUERIES = 1000
 BLOCK_ROWS = 200_000
+POINT_ROWS = 1_000_000
 # A cell of the large table, with its separator. Its six decimals are drawn at random.
 CELL = b"0.000000,"
 
@@ -37,6 +43,38 @@ def write_places(folder: Path, n_rows: int) -> Path:
     table = pd.DataFrame(corners[where], columns=["X", "Y"])
     table["Category"] = (where + random.geometric(0.25, n_rows)) % 39
     table.to_csv(path := folder / "places.csv", index=False)
+    return path
+
+
+def write_points(path: Path, n_rows: int, seed: int, has_ids: bool = False) -> Path:
+    """Write three uniform features, and a class that follows the first, as Parquet or CSV."""
+    random = np.random.default_rng(seed)
+    tables = (
+        _points(random, range(start, min(start + POINT_ROWS, n_rows)), has_ids)
+        for start in range(0, n_rows, POINT_ROWS)
+    )
+    first = next(tables)
+    kind = pyarrow.csv.CSVWriter
+    if path.suffix == ".parquet":
+        kind = partial(pyarrow.parquet.ParquetWriter, use_dictionary=["class"], compression="none")
+    with kind(path, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write(table)
+    return path
+
+
+def _points(random: np.random.Generator, rows: range, has_ids: bool) -> pa.Table:
+    columns = {"id": np.arange(rows.start, rows.stop) * 7} if has_ids else {}
+    columns |= dict(zip("xyz", random.random((3, len(rows))), strict=True))
+    classes = (columns["x"] * 3 + random.random(len(rows))).astype(int)
+    return pa.table(columns | {"class": pa.array(list("abcd")).take(classes)})
+
+
+def write_embeddings(path: Path, rows: np.ndarray, labels: np.ndarray | None = None) -> Path:
+    """Write rows as one list column."""
+    lists = pa.ListArray.from_arrays(np.arange(0, rows.size + 1, rows.shape[1]), rows.ravel())
+    table = pa.table({"embedding": lists} | ({} if labels is None else {"label": labels}))
+    pyarrow.parquet.write_table(table, path)
     return path
 
 

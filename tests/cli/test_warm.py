@@ -56,3 +56,12 @@ def test_a_file_that_is_no_model_is_refused(mrknn, name, message):
     write("train.csv", "x,y\n1,a\n")
     status, _, error = mrknn("warm", name)
     assert status == 1 and message in error and name in error
+
+
+def test_a_stored_model_is_taken(mrknn, monkeypatch):
+    monkeypatch.setattr("mrknn.estimators.warming.BATCH_SIZES", [1])
+    monkeypatch.setattr("mrknn.estimators.warming.THREAD_COUNTS", [2])
+    write("train.csv", "x,town,y\n0.5,Oslo,a\n1.5,Lyon,b\n")
+    mrknn.succeeds("fit", "train.csv", "-o", "model")
+    assert mrknn.succeeds("warm", "model").out.startswith("The kernels are in ")
+    assert "not a stored model" in mrknn("warm", ".").err
