@@ -13,14 +13,16 @@ from mrknn.cli.output.report import needs_matrix
 from mrknn.cli.output.results import WRITERS, Contents, Results, choose_output
 from mrknn.cli.output.tally import ClassTally, ErrorTally, Tally
 from mrknn.cli.settings import PredictSettings
-from mrknn.cli.training import STREAMED_PARTS, choose_max_k
+from mrknn.cli.training import choose_max_k
 from mrknn.jit.workers import even_slices
+from mrknn.mapreduce.hits import NEIGHBOR_BYTES
 from mrknn.prediction.batches import Answerer
 from mrknn.prediction.listing import Lister
 from mrknn.prediction.model import Model, Runtime
 from mrknn.prediction.targets import Question
 from mrknn.search import Method, Rows, Workers
 from mrknn.sources.stored.names import RowNames
+from mrknn.sources.stored.source import StoredSource
 from mrknn.tables.encode.encoder import Encoder
 from mrknn.tables.read.raw import as_text
 from mrknn.tables.schema.layout import Layout
@@ -29,6 +31,8 @@ from mrknn.tables.schema.queries import Respeller
 
 # Results are written about this many cells at a time.
 WRITTEN_CELLS = 2**19
+# A batch is held beside the one before it, and beside its parts for each partition.
+BATCH_COPIES = 3
 
 # Consecutive test rows, with the answer to them.
 Batches = Iterable[tuple[list[Chunk], Answer]]
@@ -92,15 +96,23 @@ class Answering:
             self.method.check(rows, workers)
         return rows
 
+    def choose_batch_bytes(self, model: Model, usual: int, parsed_bytes: int) -> int:
+        """Return a backend's `batch_bytes`, given its usual ones and the size of a parsed row.
+
+        Partitions on disk leave all of `--memory` to the queries, and the more of those visit a
+        partition at once, the more they share in the cache.
+        """
+        source = model.source
+        if isinstance(source, StoredSource) and source.n_partitions > 1:
+            usual = max(usual, self.settings.memory // BATCH_COPIES)
+        counted = source.row_bytes + NEIGHBOR_BYTES * (self.question.k + 2)
+        return max(usual * counted // (counted + parsed_bytes), 1)
+
     def search(
         self, model: Model, chunks: Iterator[Chunk], n_rows: int, runtime: Runtime
     ) -> Batches:
         """Answer so many rows, which are read as the model asks for them."""
         feed = _Feed(self, chunks, (n_rows, model.source.n_features))
-        if model.source.n_partitions > 1:
-            # The more queries visit a partition at once, the more they share in the cache.
-            backend = runtime.backend
-            backend.batch_bytes = max(backend.batch_bytes, self.settings.memory // STREAMED_PARTS)
         for _, answer in model.batches(feed, self.question, self.answerer, runtime):
             yield feed.taken, answer
         # A file that has grown says so as it ends.

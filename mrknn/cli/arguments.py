@@ -251,6 +251,8 @@ def _sort_files(options: argparse.Namespace, command: argparse.ArgumentParser) -
     options.test = [name for names in options.test for name in names]
     if bool(options.train) == bool(options.model):
         command.error("name either training files or --model")
+    if options.model and options.skip:
+        command.error("--skip is for training files: with --model, use --skip-test")
 
 
 def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:

@@ -25,11 +25,15 @@ def class_names(model: Model) -> list[str]:
     return list(map(str, model.targets.classes[0])) if isinstance(model.targets, Labels) else []
 
 
+def _reads_tables(model: Model) -> bool:
+    return bool(model.encoder and model.encoder.scale)
+
+
 def find_known(model: Model) -> Known:
     """Return the classes and categories that a model has seen."""
     categories = model.encoder.categories if model.encoder else []
     texts = [Vocabulary(values, "in the model") for values in categories]
-    return Known(Vocabulary(class_names(model)), texts)
+    return Known(Vocabulary(class_names(model)), texts, _reads_tables(model))
 
 
 def open_frozen(settings: PredictSettings) -> tuple[Model, Layout, PredictSettings]:
@@ -64,7 +68,7 @@ def follow_model(
         layout = _for_test(layout, choices, settings)
     else:
         first = find_files(settings.test, settings.conf_path)[0]
-        is_table = bool(model.encoder and model.encoder.scale)
+        is_table = _reads_tables(model)
         layout = locate_columns(_columns(model, stored), is_table, first, settings.dialect, choices)
     return layout, replace(settings, choices=choices, **_question(stored, settings))
 

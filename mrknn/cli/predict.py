@@ -5,6 +5,7 @@ Nothing here imports scikit-learn, which takes longer than most whole jobs.
 
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 from mrknn.cli import cluster
 from mrknn.cli.answering import Answering
@@ -31,7 +32,9 @@ from mrknn.cli.training import (
     read_here,
     read_in_tasks,
 )
+from mrknn.filesystems import LOCAL_URI
 from mrknn.prediction.model import Model, Runtime
+from mrknn.sources.stored.folder import MANIFEST
 from mrknn.sources.stored.names import NameSpool, RowNames
 from mrknn.tables.read.files import File, find_files
 from mrknn.tables.schema.layout import Layout, find_layout
@@ -45,7 +48,7 @@ def run(settings: PredictSettings) -> None:
     output = choose_output(settings.output, settings.format)[0]
     check_plot(settings.plot)
     files, tests = find_inputs(settings)
-    check_outputs([output, settings.plot, settings.report], [*files, *tests])
+    check_outputs([output, settings.plot, settings.report], [*files, *tests, *_stored(settings)])
     if cluster.is_wanted(settings):
         from mrknn.cli.cluster.commands import predict
 
@@ -57,11 +60,21 @@ def run(settings: PredictSettings) -> None:
         )
         say(settings, describe_model(model, settings.model))
         answering = Answering.of(model, queries.layout, settings, queries.kept_names)
+        backend, parsed_bytes = runtime.backend, queries.row_bytes
+        backend.batch_bytes = answering.choose_batch_bytes(model, backend.batch_bytes, parsed_bytes)
         batches = answering.search(model, queries.chunks(), queries.n_rows, runtime)
         tally = answering.write(stream, batches, names=names)
     if not is_standard_output(output):
         say(settings, [("Wrote", output)])
     show_scores(tally, settings, output)
+
+
+def _stored(settings: PredictSettings) -> list[File]:
+    """Return the files of a local model."""
+    if not settings.model:
+        return []
+    folder = Path(settings.model.removeprefix(LOCAL_URI))
+    return [File(str(path), str(path)) for path in [*folder.glob(MANIFEST), *folder.glob("*.bin")]]
 
 
 def find_inputs(settings: PredictSettings) -> tuple[list[File], list[File]]:
@@ -111,9 +124,8 @@ def _train(
     read = partial(read_in_tasks, backend=backend) if in_tasks else read_here
     training = read(files, layout, settings)
     survey = training.survey
-    choose_max_k(
-        settings, max(settings.max_k or settings.k or 0, settings.neighbors), survey.n_rows
-    )
+    n_neighbors = max(settings.max_k or settings.k or 0, settings.neighbors)
+    choose_max_k(settings, n_neighbors, survey.n_rows)
     say(settings, describe_training(training, settings.scale))
     match(queries, Known(survey.labels, survey.texts), settings)
     recipe = make_recipe(training, settings)

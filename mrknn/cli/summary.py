@@ -139,7 +139,8 @@ def describe_test(queries: QuerySurvey, known: Known) -> Iterator[Line]:
     files = listed([file.name for file in queries.files], 2)
     yield "Test", f"{counted(queries.n_rows, 'row')} from {files}, keyed by {key}"
     if queries.n_gaps:
-        yield "", f"{counted(queries.n_gaps, 'gap')} given the training median"
+        fate = "given the training median" if known.fills_gaps else "left as NaN"
+        yield "", f"{counted(queries.n_gaps, 'gap')} {fate}"
     if n_unseen := queries.count_unseen(known):
         yield "", f"{counted(n_unseen, 'cell')} with a category that no training row has"
     if queries.labels.counts.keys() <= {""} and not queries.n_labelled:

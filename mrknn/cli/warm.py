@@ -10,11 +10,14 @@ from typing import Any
 
 import joblib
 import numpy as np
+import pyarrow as pa
 
 from mrknn.cli import main
 from mrknn.estimators.stored import load
 from mrknn.estimators.warming import warm
 from mrknn.jit.folders import writable_folder
+from mrknn.tables.schema.keys import hash_keys
+from mrknn.tables.schema.statistics import exact_sums
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,6 @@ def _check_cache() -> None:
 
 
 def _load(path: str) -> Any:
-    if os.path.isdir(path):
-        return load(path)
     try:
         return joblib.load(path)
     except (OSError, MemoryError):
@@ -49,8 +50,9 @@ def _rehearse_commands() -> None:
     """Run the other commands, which have kernels for reading tables."""
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         table, output = os.path.join(folder, "table.csv"), os.path.join(folder, "out.csv")
-        rows = np.column_stack([np.random.default_rng(0).random((200, 3)), np.arange(200) % 2])
-        np.savetxt(table, rows, "%g", ",", header="a,b,c,class", comments="")
+        ids = np.arange(200)
+        rows = np.column_stack([ids, np.random.default_rng(0).random((200, 3)), ids % 2])
+        np.savetxt(table, rows, "%g", ",", header="id,a,b,c,class", comments="")
         predict = ["predict", table, "-q", "--test", table, "-o", output]
         for command in predict, [*predict, "--scale", "standard"], ["tune", table, "-q"]:
             if status := main(command):
@@ -62,5 +64,12 @@ def run(settings: WarmSettings) -> None:
     _check_cache()
     if settings.model is None:
         _rehearse_commands()
-    folder = warm(None if settings.model is None else _load(settings.model))
+        folder = warm()
+    elif os.path.isdir(settings.model):
+        # `predict --model` also checks ids and sums errors.
+        hash_keys(pa.array(["id"]))
+        exact_sums(np.zeros(1))
+        folder = warm(load(settings.model))
+    else:
+        folder = warm(_load(settings.model))
     print(f"The kernels are in {folder}")

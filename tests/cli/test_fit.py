@@ -140,6 +140,19 @@ def test_the_schema_is_frozen(mrknn):
     assert ask(mrknn, "--categorical", "Home town")
 
 
+def test_a_model_is_never_replaced_by_an_output(mrknn):
+    write_customers()
+    mrknn.succeeds("fit", "train.csv", "-o", "model")
+    assert "one of the input files" in refusal(mrknn, "-o", "model/model.json")
+    assert ask(mrknn)
+
+
+def test_a_model_of_plain_numbers_fills_no_gap(mrknn):
+    MRKNNClassifier(1).fit([[1, 2], [2, 3]], ["a", "b"]).save("model")
+    write("test.csv", "x,y\n1.5,\n2,3\n")
+    assert "1 gap left as NaN" in refusal(mrknn)
+
+
 def test_a_model_without_labels(mrknn):
     write_customers()
     MRKNNTransformer(n_neighbors=1).fit([[1], [2]]).save("model")

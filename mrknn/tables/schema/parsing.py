@@ -185,15 +185,7 @@ class Parser:
         return Chunk(numbers, texts, labels, keys, place, vectors, targets, kept)
 
     def _words(self, cells: pa.Array, column: int, clean: Callable[[str], str]) -> Words:
-        coded = as_text(cells).dictionary_encode()
-        values = coded.dictionary.to_pylist()
-        untidy: Iterable[int] = range(len(values))
-        if len(values) > MANY_VALUES:
-            untidy = pc.indices_nonzero(pc.match_substring_regex(coded.dictionary, UNTIDY)).tolist()
-        for at in untidy:
-            values[at] = clean(values[at])
-        words = Words(values, coded.indices.to_numpy())
-        known = dict(self.layout.spellings).get(column)
+        words, known = clean_words(cells, clean), dict(self.layout.spellings).get(column)
         # Test rows are respelled once every training value is known.
         if known and not self.is_test and self.heading.file != self.layout.heading.file:
             return words.respelled(Spellings(set(map(clean, known))))
@@ -257,6 +249,18 @@ def _category(text: str) -> str:
     if text.lower() in ("true", "false"):
         return text.lower()
     return "" if is_gap(text) else text
+
+
+def clean_words(cells: pa.Array, clean: Callable[[str], str] = _category) -> Words:
+    """Return a column as text, with each distinct value cleaned."""
+    coded = as_text(cells).dictionary_encode()
+    values = coded.dictionary.to_pylist()
+    untidy: Iterable[int] = range(len(values))
+    if len(values) > MANY_VALUES:
+        untidy = pc.indices_nonzero(pc.match_substring_regex(coded.dictionary, UNTIDY)).tolist()
+    for at in untidy:
+        values[at] = clean(values[at])
+    return Words(values, coded.indices.to_numpy())
 
 
 def _read(

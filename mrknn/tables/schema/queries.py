@@ -22,10 +22,11 @@ from mrknn.tables.schema.survey import MOST_CATEGORIES, Vocabulary, misspellings
 
 
 class Known(NamedTuple):
-    """The classes and categories of the training rows."""
+    """The classes and categories of the training rows, and whether their medians are known."""
 
     labels: Vocabulary
     texts: list[Vocabulary]
+    fills_gaps: bool = True
 
 
 class Respeller:
@@ -165,7 +166,10 @@ class QuerySurvey:
 
 
 class Queries(QuerySurvey):
-    """The rows of test files. They are held in memory if they take at most `most_bytes`."""
+    """The rows of test files. They are held in memory if they take at most `most_bytes`.
+
+    `row_bytes` is the mean size of a parsed row.
+    """
 
     def __init__(self, files: Sequence[File], layout: Layout, most_bytes: int = 0) -> None:
         super().__init__(files, layout)
@@ -185,6 +189,7 @@ class Queries(QuerySurvey):
                     self._held.clear()
         if not self.n_rows:
             raise TableError(f"{files[0].name} has no rows of data.")
+        self.row_bytes = n_bytes // self.n_rows
         self._count_labelled()
         keys.check(self.chunks())
 
