@@ -93,8 +93,11 @@ def _tally_dropped(results: Results, query: int, distance: float, row: int, befo
 def collect(results: Results, query: int, distance: float, row: int) -> None:
     """Take a row that has been measured."""
     lists, before = results.lists, bound_of(results, query)
-    if not_after(distance, before):
-        last, last_row = lists.distances[query, -1], lists.ids[query, -1]
+    last, last_row = lists.distances[query, -1], lists.ids[query, -1]
+    if distance == last and row > last_row:
+        if len(results.tally.slots):
+            tally_row(results.tally, query, row)
+    elif not_after(distance, before):
         if offer(lists, query, distance, row):
             distance, row = last, last_row
         if len(results.tally.slots):

@@ -76,9 +76,10 @@ class Terms(NamedTuple):
 def _code_of(codes: NDArray[Any], row: int, output: int) -> Any:
     if codes.ndim == 2:
         return np.int64(codes[row, output])
-    code = np.int64(0)
-    for byte in range(codes.shape[2]):
-        code |= np.int64(codes[row, output, byte]) << 8 * byte
+    code = np.int64(codes[np.uint64(row), output, 0])
+    if codes.shape[2] > 1:
+        for byte in range(1, 4):
+            code |= np.int64(codes[row, output, byte]) << 8 * byte
     return code
 
 
@@ -98,6 +99,9 @@ def add_signed(terms: Terms, row: int, totals: NDArray[np.int64], sign: int) -> 
     """Add a training row to a row of totals, or with a `sign` of -1 take it out."""
     totals[0] += sign
     n_outputs, n_amounts = terms.codes.shape[1], terms.amounts.shape[1]
+    if n_outputs == 1 and not n_amounts:
+        totals[np.uint64(1 + _code_of(terms.codes, row, 0))] += sign
+        return
     for term in range(n_outputs if n_outputs else n_amounts):
         number = term * terms.n_codes + _code_of(terms.codes, row, term) if n_outputs else term
         if n_amounts:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from mrknn.jit.arrays import frozen
 from mrknn.jit.compiling import inlined, kernel
+from mrknn.jit.simd import prefetch
 from mrknn.jit.workers import Workers
 from mrknn.search.dense.kdtree.nodes import NODE, Nodes, group_by_leaf
 
@@ -27,6 +28,7 @@ DOMINANT_SHARE = 0.8
 HALVING_DEPTH = 90
 MAX_DEPTH = HALVING_DEPTH + 32
 GROW_ROW_NS = 10
+PREFETCH_ROWS = np.uint64(48)
 # Fewer rows are split quicker than they are sampled and shared out.
 FEW_ROWS = 20_000
 
@@ -83,6 +85,8 @@ def _partition(
     n_left = np.uint64(0)
     for at in range(np.uint64(len(members))):
         member = np.uint32(members[at])
+        later = members[min(at + PREFETCH_ROWS, np.uint64(len(members) - 1))]
+        prefetch(rows, later * rows.shape[1] + feature)
         members[n_left] = spare[at - n_left] = member
         n_left += np.uint64(rows[member, np.uint64(feature)] < plane)
     for at in range(np.uint64(len(members)) - n_left):

@@ -17,6 +17,7 @@ from mrknn.jit.simd import (
     first_lanes,
     iota,
     load,
+    lowest_bit,
     maximum,
     minimum,
     not_above,
@@ -39,6 +40,7 @@ from mrknn.search.dense.quantised.tile import (
     GROUP_ROWS,
     SMALL_TILE_QUERIES,
     TILE_QUERIES,
+    Panels,
     Tile,
     score_strip,
 )
@@ -50,6 +52,9 @@ STRIP_BYTES = 256 * 1024
 # It holds a small cell whole, so that all its rows make a query's first bound.
 STRIP_ROWS = 4608
 GROUP_VECTORS = GROUP_ROWS // LANES
+# An *entry* is a member of a tile, shifted by this, plus a row of the strip.
+MEMBER_SHIFT = 16
+ROW_MASK = (1 << MEMBER_SHIFT) - 1
 
 
 class ScanRefiner(NamedTuple):
@@ -71,13 +76,17 @@ class ScanRefiner(NamedTuple):
 
 @by_reference
 class _Passed(NamedTuple):
-    """The rows of a strip that passed for one query, and the vectors and groups that held them."""
+    """The rows of a strip that passed, for each member of a tile in turn."""
 
     scores: NDArray[np.float32]
     errors: NDArray[np.float32]
     positions: NDArray[np.int32]
+    # The entries of those that hold such rows.
     vectors: NDArray[np.int32]
     groups: NDArray[np.int32]
+    # Each member's slope and floor, and where its rows end.
+    tests: NDArray[np.float32]
+    ends: NDArray[np.int32]
 
 
 @by_reference
@@ -102,60 +111,77 @@ class QuantisedQueries(NamedTuple):
             aligned((TILE_QUERIES, n_groups * GROUP_ROWS), np.float32),
             aligned((TILE_QUERIES, n_groups * LANES), np.float32),
         )
-        integers = np.empty((5, n_groups * GROUP_ROWS), np.int32)
-        passed = _Passed(*integers[:2].view(np.float32), *integers[2:])
+        room = tile.scores.size + LANES
+        passed = _Passed(
+            *np.empty((2, room), np.float32),
+            np.empty(room, np.int32),
+            *np.empty((2, room // LANES), np.int32),
+            np.empty((TILE_QUERIES, 2), np.float32),
+            np.empty(TILE_QUERIES, np.int32),
+        )
         facts = np.empty((N_FACTS, n_vectors * LANES))
         return cls(tile, facts, np.empty(n_queries, np.int32), QuantiseScratch.empty(width), passed)
 
 
-class _Scores(NamedTuple):
-    """One query's scores for `length` rows or peaks, whose errors start at `place`."""
+class _Strip(NamedTuple):
+    """Rows of a cell, from a position in the tree's order and a place in the panels."""
 
-    values: NDArray[np.float32]
-    errors: NDArray[np.float32]
+    position: int
     place: int
-    length: int
+    n_rows: int
 
 
 @inlined
-def _passing(scores: _Scores, first: int, test: tuple[float, float]) -> int:
-    """Return a bit for each lane of a vector that passes a threshold's slope and floor."""
-    errors = load(scores.errors, scores.place + first)
-    return not_above(test[1], load(scores.values, first) + errors * test[0])
+def _passing(scores: Any, errors: Any, passed: _Passed, member: int) -> int:
+    """Return a bit for each lane that passes a member's threshold."""
+    at = np.uint64(member)
+    return not_above(passed.tests[at, 1], scores + errors * passed.tests[at, 0])
 
 
 @inlined
-def _gather(
-    rows: _Scores, peaks: _Scores, position: int, test: tuple[float, float], passed: _Passed
-) -> int:
-    """Pack the rows that pass together, with no branch on any one, and count them."""
-    n_groups = n_vectors = count = 0
-    for first in range(0, peaks.length, LANES):
-        passed.groups[np.uint64(n_groups)] = first * GROUP_VECTORS
-        n_groups += _passing(peaks, first, test) != 0
-    for start in passed.groups[:n_groups]:
+def _gather(panels: Panels, strip: _Strip, tile: Tile, size: int, passed: _Passed) -> int:
+    """Pack the rows that pass together, and return a bit for each member that has any.
+
+    No branch depends on a row, and the members share each loop, whose end is hard to predict.
+    """
+    n_groups = n_vectors = count = members = 0
+    for member in range(size):
+        for group in range(-(-strip.n_rows // GROUP_ROWS)):
+            peaks = load(tile.peaks, member * tile.peaks.shape[1] + group * LANES)
+            errors = load(panels.peak_errors, strip.place // GROUP_VECTORS + group * LANES)
+            passed.groups[np.uint64(n_groups)] = (member << MEMBER_SHIFT) + group * GROUP_ROWS
+            n_groups += _passing(peaks, errors, passed, member) != 0
+    for entry in passed.groups[:n_groups]:
+        member, start = entry >> MEMBER_SHIFT, entry & ROW_MASK
         for vector in range(GROUP_VECTORS):
-            passed.vectors[np.uint64(n_vectors)] = first = start + vector * LANES
-            n_vectors += (_passing(rows, first, test) != 0) & (first < rows.length)
-    for first in passed.vectors[:n_vectors]:
-        lanes = _passing(rows, first, test) & first_lanes(rows.length - first)
-        store(passed.scores, count, compress(lanes, load(rows.values, first)))
-        store(passed.errors, count, compress(lanes, load(rows.errors, rows.place + first)))
-        store(passed.positions, count, compress(lanes, iota(position + first)))
-        count += count_bits(lanes)
-    return count
+            first = start + vector * LANES
+            scores = load(tile.scores, member * tile.scores.shape[1] + first)
+            lanes = _passing(scores, load(panels.errors, strip.place + first), passed, member)
+            passed.vectors[np.uint64(n_vectors)] = entry + vector * LANES
+            n_vectors += (lanes != 0) & (first < strip.n_rows)
+    for entry in passed.vectors[:n_vectors]:
+        member, first = entry >> MEMBER_SHIFT, entry & ROW_MASK
+        scores = load(tile.scores, member * tile.scores.shape[1] + first)
+        errors = load(panels.errors, strip.place + first)
+        lanes = _passing(scores, errors, passed, member) & first_lanes(strip.n_rows - first)
+        store(passed.scores, count, compress(lanes, scores))
+        store(passed.errors, count, compress(lanes, errors))
+        store(passed.positions, count, compress(lanes, iota(strip.position + first)))
+        passed.ends[np.uint64(member)] = count = count + count_bits(lanes)
+        members |= 1 << member
+    return members
 
 
 @inlined
-def _best_of(scores: _Scores, first: int, stride: int) -> Any:
+def _best_of(scores: Any, errors: Any, first: int, stop: int, stride: int) -> Any:
     """Return each lane's highest score among every `stride`-th, and an error that covers it."""
-    best, errors = broadcast(np.float32(-np.inf)), broadcast(np.float32(0))
-    while first < scores.length:
-        values = load(scores.values, first)
-        errors = select(not_above(values, best), errors, load(scores.errors, scores.place + first))
+    best, error = broadcast(np.float32(-np.inf)), broadcast(np.float32(0))
+    while first < stop:
+        values = load(scores, first)
+        error = select(not_above(values, best), error, load(errors, first))
         best = maximum(values, best)
         first += stride
-    return best, errors
+    return best, error
 
 
 @inlined
@@ -165,43 +191,61 @@ def _keys(norm: Any, facts: Any, scores: Any, errors: Any, unit: float) -> Any:
 
 
 @inlined
+def _facts_of(quantised: QuantisedQueries, slot: int) -> Any:
+    facts, at = quantised.facts, np.uint64(slot)
+    return facts[0, at], facts[1, at], facts[2, at], facts[3, at], facts[4, at]
+
+
+@inlined
 def _pick(
-    norm: Any,
+    cells: Cells,
     cell: Any,
-    strip: tuple[_Scores, _Scores, int],
-    passed: _Passed,
-    facts: Any,
+    strip: _Strip,
+    slot: int,
+    queries: NDArray[np.int32],
+    quantised: QuantisedQueries,
     shortlists: Shortlists,
-    query: int,
     refiner: ScanRefiner,
 ) -> None:
-    """Shortlist the rows that pass, of a strip given as (rows, peaks, first position)."""
-    rows, peaks, position = strip
-    state = shortlists.states[query]
-    if state.bound == np.inf:
-        # Rows are dealt to about twice k lanes, and the best of each gives a first bound.
-        n_lanes = max(min(2 * shortlists.k + LANES // 2, rows.length + LANES - 1) & -LANES, LANES)
-        for first in range(0, n_lanes, LANES):
-            best, errors = _best_of(peaks if n_lanes <= peaks.length else rows, first, n_lanes)
-            most = _keys(norm, facts, best, errors, cell.unit)[1]
-            store(shortlists.spare, first, minimum(most, broadcast(np.float32(np.inf))))
-        tighten(shortlists, query, bound_kth(shortlists.spare, n_lanes, shortlists.k))
-    test = threshold(norm, facts, state.bound * cell.unit, cell.length)
-    count = _gather(rows, peaks, position, test, passed)
-    first = 0
-    while first < count:
-        while first < count:
-            values, errors = load(passed.scores, first), load(passed.errors, first)
-            lanes = not_above(test[1], values + errors * test[0]) & first_lanes(count - first)
-            positions = load(passed.positions, first)
-            first += LANES
-            if lanes:
-                least, most = _keys(norm, facts, values, errors, cell.unit)
-                if add(shortlists, query, lanes, positions, least, most):
-                    break
-        if state.count >= state.due:
-            review(shortlists, query, refiner)
-            test = threshold(norm, facts, state.bound * cell.unit, cell.length)
+    """Shortlist the rows of a strip that pass for the `queries` of a tile, from `slot` on."""
+    norm, panels, tile, passed = cells.norm, cells.panels, quantised.tile, quantised.passed
+    # For a first bound, peaks or rows are dealt to about twice k lanes, each of which has a best.
+    n_lanes = max(min(2 * shortlists.k + LANES // 2, strip.n_rows + LANES - 1) & -LANES, LANES)
+    dealt, doubts, n_dealt = tile.scores, panels.errors[strip.place :], strip.n_rows
+    n_peaks = -(-strip.n_rows // GROUP_ROWS) * LANES
+    if n_lanes <= n_peaks:
+        dealt, doubts = tile.peaks, panels.peak_errors[strip.place // GROUP_VECTORS :]
+        n_dealt = n_peaks
+    for member in range(len(queries)):
+        state, facts = shortlists.states[queries[member]], _facts_of(quantised, slot + member)
+        if state.bound == np.inf:
+            for first in range(0, n_lanes, LANES):
+                scores, errors = _best_of(dealt[member], doubts, first, n_dealt, n_lanes)
+                most = _keys(norm, facts, scores, errors, cell.unit)[1]
+                store(shortlists.spare, first, minimum(most, broadcast(np.float32(np.inf))))
+            tighten(shortlists, queries[member], bound_kth(shortlists.spare, n_lanes, shortlists.k))
+        test = threshold(norm, facts, state.bound * cell.unit, cell.length)
+        passed.tests[member, 0], passed.tests[member, 1] = test
+    members, first = _gather(panels, strip, tile, len(queries), passed), 0
+    while members:
+        member = lowest_bit(members)
+        members &= members - 1
+        query, end, facts = (
+            queries[member],
+            passed.ends[member],
+            _facts_of(quantised, slot + member),
+        )
+        state = shortlists.states[query]
+        while first < end:
+            is_full = False
+            while first < end and not is_full:
+                scores, errors = load(passed.scores, first), load(passed.errors, first)
+                least, most = _keys(norm, facts, scores, errors, cell.unit)
+                lanes = not_above(least, state.bound) & first_lanes(end - first)
+                is_full = add(shortlists, query, lanes, load(passed.positions, first), least, most)
+                first = min(first + LANES, end)
+            if state.count >= state.due:
+                review(shortlists, query, refiner)
 
 
 @inlined
@@ -229,8 +273,7 @@ def scan_cell(
     n_rows = node.end - node.start
     for first in range(0, n_rows, tile.scores.shape[1]):
         place, count = cell.place + first, min(n_rows - first, tile.scores.shape[1])
-        n_peaks = -(-count // GROUP_ROWS) * LANES
-        slot = 0
+        strip, slot = _Strip(node.start + first, place, count), 0
         while slot < len(active):
             size = len(active) - slot
             if size > TILE_QUERIES - SMALL_TILE_QUERIES:
@@ -239,15 +282,6 @@ def scan_cell(
             else:
                 score_strip(norm, SMALL_TILE_QUERIES, panels, (place, count), tile, slot)
                 size = min(size, SMALL_TILE_QUERIES)
-            for member in range(np.uint64(size)):
-                at = np.uint64(slot) + member
-                strip = (
-                    _Scores(tile.scores[member], panels.errors, place, count),
-                    _Scores(
-                        tile.peaks[member], panels.peak_errors, place // GROUP_VECTORS, n_peaks
-                    ),
-                    node.start + first,
-                )
-                own = facts[0, at], facts[1, at], facts[2, at], facts[3, at], facts[4, at]
-                _pick(norm, cell, strip, quantised.passed, own, shortlists, active[at], refiner)
+            queries = active[slot : slot + size]
+            _pick(cells, cell, strip, slot, queries, quantised, shortlists, refiner)
             slot += size

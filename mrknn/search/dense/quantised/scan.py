@@ -21,6 +21,7 @@ from mrknn.jit.simd import (
     load_padded,
     maximum,
     minimum,
+    prefetch_row,
 )
 from mrknn.jit.targets import QUAD
 from mrknn.jit.workers import Workers
@@ -45,9 +46,11 @@ NORMS: dict[float, Any] = {1: L1Norm, 2: L2Norm, np.inf: MaxNorm}
 # Where boxes prune little, cells are large, as each costs time to enter.
 SMALL_CELL_ROWS = 1024
 LARGE_CELL_ROWS = 8192
+SKETCHED_CELL_ROWS = 1024
 # What a block of queries may keep in cache.
 BLOCK_BYTES = 4 * 2**20
 MOST_KEPT_BYTES = 2 * 2**20
+PREFETCH_QUERIES = 2
 PAIR_NS = 0.03
 VALUE_NS = 0.003
 QUERY_NS = 400
@@ -187,6 +190,11 @@ def _scan(
                 break
             target = 2 * np.int64(nodes[nodes[done].parent].child) + 1 - done
     for query in range(0 if task.stop[0] else n_queries):
+        # These are scattered, or have left the cache by now.
+        later = min(query + PREFETCH_QUERIES, n_queries - 1)
+        prefetch_row(shortlists.results.lists.distances, task.numbers[later])
+        prefetch_row(shortlists.results.lists.ids, task.numbers[later])
+        prefetch_row(shortlists.queries, task.numbers[later])
         conclude(shortlists, query, refiner)
 
 
@@ -206,7 +214,7 @@ class QuantisedIndex(Index):
         points = self._embedding.place(self._rows, workers, are_queries=False)
         self._axes, self._layout = find_axes(points) if self._norm is L2Norm else None, LAYOUT
         sketches = None if self._axes is None else sketch(points, self._axes, workers)
-        size = self._cell_rows if sketches is None else min(self._cell_rows, SMALL_CELL_ROWS)
+        size = self._cell_rows if sketches is None else min(self._cell_rows, SKETCHED_CELL_ROWS)
         tree = grow_tree(points if sketches is None else sketches, size * 3 // 2, size, workers)
         self._cells = build_cells(points, sketches, tree, self._norm.of(*points.shape), workers)
 
