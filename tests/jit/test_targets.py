@@ -29,10 +29,11 @@ from tests.search.metrics import test_powers, test_ratios
 from tests.search.special import test_bits
 from tests.search.data import KINDS, draw
 from tests.search.dense.test_indexes import QuantisedIndex, TreeIndex, assert_same, search
+from tests.search.dense import test_norms
 from tests.search.dense.test_pca import mixed
 
 for kind in KINDS:
-    for n_rows, n_features, k in (4000, 3, 10), (2000, 37, 40):
+    for n_rows, n_features, k in (4000, 3, 10), (2000, 70, 40):
         rows, queries = (points.astype(float) for points in draw(kind, 0, n_rows, n_features))
         expected = reference.neighbors(rows, queries, k)
         for index_type in QuantisedIndex, TreeIndex:
@@ -41,6 +42,12 @@ for kind in KINDS:
 rows, queries = np.split(mixed(4, n_features=220), [4950])
 assert_same(search(QuantisedIndex, rows, queries, 5), reference.neighbors(rows, queries, 5))
 
+test_norms.test_the_largest_sums_of_products(200)
+if sys.argv[1] in ("generic", "avx2"):
+    test_norms.test_neighbours_that_overshoot_the_window("manhattan", 9)
+if sys.argv[1] == "avx2":
+    test_norms.test_neighbours_that_overshoot_the_window("chebyshev", 9)
+    test_norms.test_16_bit_codes("sorted")
 test_powers.test_the_relative_error_is_below_a_ten_millionth(1.5)
 test_bits.test_distances_are_scipys("dice", 1500, 33, 7)
 test_ratios.test_distances_follow_their_definitions(37, 130)
@@ -59,7 +66,7 @@ def test_another_cpu_finds_the_same_neighbours_and_can_use_our_index(target):
     with Workers() as workers:
         index = QuantisedIndex(rows, Metric(), workers)
     subprocess.run(
-        [sys.executable, "-c", SCRIPT],
+        [sys.executable, "-c", SCRIPT, target],
         input=pickle.dumps((index, rows, queries)),
         env=os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features},
         cwd=ROOT,

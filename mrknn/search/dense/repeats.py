@@ -39,6 +39,8 @@ def fill_distinct(fill: Fill, queries: NDArray[Any], results: Results, workers: 
     queries, k = as_queries(queries), results.lists.ids.shape[1]
     asked = frozen(np.c_[queries, results.bounds]) if len(results.bounds) else queries
     repeats = find_copies(asked, workers)
+    if len(repeats.firsts) == len(queries):
+        return fill(queries, results, workers)
     found, numbers = results.blank(repeats.firsts), number_chains(repeats)
     fill(queries.take(repeats.firsts, axis=0), found, workers)
 

@@ -64,3 +64,33 @@ def test_hashes_that_clash_change_no_result(mask, n_jobs, monkeypatch):
     rows, queries = draw("grid", 0, 3000, 7, n_queries=100)
     found = search(distinct_index, rows, queries, 12, n_jobs=n_jobs)
     assert_same(found, reference.neighbors(rows, queries, 12))
+
+
+def test_cosines_beside_a_timestamp_are_all_measured():
+    rows, queries = draw("gaussian", 0, 3000, 9)
+    rows[:, 0], queries[:, 0] = 1.7e9 + rows[:, 0], 1.7e9 + queries[:, 0]
+    rows[::100] = queries[::10] = 0
+    with Workers() as workers:
+        index = Method(Metric("cosine")).build(rows, workers)
+        assert type(index) is BruteIndex
+        found = index.search(queries, 8, workers)
+    assert_same(found, reference.neighbors(rows, queries, 8, "cosine"))
+
+
+def test_a_common_query_is_searched_once(monkeypatch):
+    rows, queries = draw("gaussian", 0, 2000, 9, n_queries=200)
+    queries[:100], sizes, fill = 0, [], QuantisedIndex._fill_each
+    monkeypatch.setattr(
+        QuantisedIndex, "_fill_each", lambda *given: (sizes.append(len(given[1])), fill(*given))
+    )
+    assert_same(search(QuantisedIndex, rows, queries, 5), reference.neighbors(rows, queries, 5))
+    assert sizes == [101]
+
+
+@pytest.mark.parametrize(("n_codes", "expected"), [(2, QuantisedIndex), (50, TreeIndex)])
+def test_many_categories_beside_a_few_numbers_get_the_tree(n_codes, expected):
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.normal(size=(20_000, 7)), rng.integers(n_codes, size=20_000)]
+    with Workers() as workers:
+        metric = Metric().scaled(np.ones(8), np.arange(8) == 7)
+        assert type(Method(metric).build(rows, workers)) is expected
