@@ -43,7 +43,7 @@ def test_the_dimension_is_that_of_the_rows_not_of_their_space(n_dimensions):
         (flat(10_000, 12, 12), "euclidean", QuantisedIndex),
         (flat(10_000, 12, 12), "manhattan", QuantisedIndex),
         (flat(2000, 2, 7), "chebyshev", QuantisedIndex),
-        (flat(20_000, 2, 7), "cosine", QuantisedIndex),
+        (flat(20_000, 2, 7) - 1e6, "cosine", QuantisedIndex),
         (flat(10_000, 30, 30), "canberra", BruteIndex),
         (np.tile(flat(2000, 2, 2), (5, 1)), "euclidean", DistinctIndex),
     ],
