@@ -6,6 +6,7 @@ slows each call, and the compiler more.
 
 from typing import Any, TypeVar
 
+from llvmlite import ir
 from numba import typeof, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
@@ -48,12 +49,24 @@ class _Fields(AttributeTemplate):
         return dict(zip(reference.target.fields, reference.target, strict=True)).get(name)
 
 
+def _load_unchanging(builder: Any, pointer: Any) -> Any:
+    """Emit a load that no store can affect. LLVM forgets that of a struct, so load each part."""
+    kind = pointer.type.pointee
+    if not isinstance(kind, ir.Aggregate):
+        value = builder.load(pointer)
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+    whole = kind(ir.Undefined)
+    for at in range(len(kind.elements)):
+        part = _load_unchanging(builder, cgutils.gep_inbounds(builder, pointer, 0, at))
+        whole = builder.insert_value(whole, part, at)
+    return whole
+
+
 @lower_getattr_generic(Reference)
 def _read_field(context: Any, builder: Any, reference: Reference, pointer: Any, name: str) -> Any:
     place = reference.target.fields.index(name)
-    field = builder.load(cgutils.gep_inbounds(builder, pointer, 0, place))
-    field.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return field
+    return _load_unchanging(builder, cgutils.gep_inbounds(builder, pointer, 0, place))
 
 
 @unbox(Reference)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mrknn.jit.arrays import CACHE_LINE
 from mrknn.jit.compiling import inlined, method, subroutine
 from mrknn.jit.references import by_reference
 from mrknn.jit.simd import (
@@ -22,6 +23,7 @@ from mrknn.jit.simd import (
     load,
     minimum,
     not_above,
+    prefetch,
     select,
     store,
 )
@@ -102,6 +104,16 @@ def begin(shortlists: Shortlists, slot: int, query: int, refiner: Any) -> None:
     state.bound = minimum(_widened(shortlists, key), np.inf)
     state.query, state.due = query, shortlists.k
     state.count = state.n_listed = 0
+
+
+@inlined
+def fetch_shortlist(shortlists: Shortlists, slot: int) -> None:
+    """Start to bring the head of a shortlist into the cache."""
+    start = slot * shortlists.least.shape[1]
+    for at in start, start + CACHE_LINE // 4:
+        prefetch(shortlists.least, at)
+        prefetch(shortlists.most, at)
+        prefetch(shortlists.positions, at)
 
 
 @inlined

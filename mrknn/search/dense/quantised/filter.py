@@ -45,7 +45,7 @@ from mrknn.search.dense.quantised.tile import (
     score_strip,
 )
 from mrknn.search.metrics.formulas import chord
-from mrknn.search.topk.shortlist import Shortlists, add, bound_kth, review, tighten
+from mrknn.search.topk.shortlist import Shortlists, add, bound_kth, fetch_shortlist, review, tighten
 
 # A strip of a cell stays in cache while every tile of queries passes over it.
 STRIP_BYTES = 256 * 1024
@@ -132,10 +132,14 @@ class _Strip(NamedTuple):
 
 
 @inlined
-def _passing(scores: Any, errors: Any, passed: _Passed, member: int) -> int:
-    """Return a bit for each lane that passes a member's threshold."""
-    at = np.uint64(member)
-    return not_above(passed.tests[at, 1], scores + errors * passed.tests[at, 0])
+def _test_of(passed: _Passed, member: int) -> tuple[float, float]:
+    return passed.tests[np.uint64(member), 0], passed.tests[np.uint64(member), 1]
+
+
+@inlined
+def _passing(scores: Any, errors: Any, test: tuple[float, float]) -> int:
+    """Return a bit for each lane that passes a threshold's slope and floor."""
+    return not_above(test[1], scores + errors * test[0])
 
 
 @inlined
@@ -146,24 +150,27 @@ def _gather(panels: Panels, strip: _Strip, tile: Tile, size: int, passed: _Passe
     """
     n_groups = n_vectors = count = members = 0
     for member in range(size):
+        test = _test_of(passed, member)
         for group in range(-(-strip.n_rows // GROUP_ROWS)):
             peaks = load(tile.peaks, member * tile.peaks.shape[1] + group * LANES)
             errors = load(panels.peak_errors, strip.place // GROUP_VECTORS + group * LANES)
             passed.groups[np.uint64(n_groups)] = (member << MEMBER_SHIFT) + group * GROUP_ROWS
-            n_groups += _passing(peaks, errors, passed, member) != 0
+            n_groups += _passing(peaks, errors, test) != 0
     for entry in passed.groups[:n_groups]:
         member, start = entry >> MEMBER_SHIFT, entry & ROW_MASK
+        test = _test_of(passed, member)
         for vector in range(GROUP_VECTORS):
             first = start + vector * LANES
             scores = load(tile.scores, member * tile.scores.shape[1] + first)
-            lanes = _passing(scores, load(panels.errors, strip.place + first), passed, member)
+            lanes = _passing(scores, load(panels.errors, strip.place + first), test)
             passed.vectors[np.uint64(n_vectors)] = entry + vector * LANES
             n_vectors += (lanes != 0) & (first < strip.n_rows)
     for entry in passed.vectors[:n_vectors]:
         member, first = entry >> MEMBER_SHIFT, entry & ROW_MASK
         scores = load(tile.scores, member * tile.scores.shape[1] + first)
         errors = load(panels.errors, strip.place + first)
-        lanes = _passing(scores, errors, passed, member) & first_lanes(strip.n_rows - first)
+        lanes = _passing(scores, errors, _test_of(passed, member))
+        lanes &= first_lanes(strip.n_rows - first)
         store(passed.scores, count, compress(lanes, scores))
         store(passed.errors, count, compress(lanes, errors))
         store(passed.positions, count, compress(lanes, iota(strip.position + first)))
@@ -276,6 +283,9 @@ def scan_cell(
         strip, slot = _Strip(node.start + first, place, count), 0
         while slot < len(active):
             size = len(active) - slot
+            # The rows push these out of the cache.
+            for query in active[slot : slot + TILE_QUERIES]:
+                fetch_shortlist(shortlists, query)
             if size > TILE_QUERIES - SMALL_TILE_QUERIES:
                 score_strip(norm, TILE_QUERIES, panels, (place, count), tile, slot)
                 size = min(size, TILE_QUERIES)

@@ -51,6 +51,7 @@ SKETCHED_CELL_ROWS = 1024
 BLOCK_BYTES = 4 * 2**20
 MOST_KEPT_BYTES = 2 * 2**20
 PREFETCH_QUERIES = 2
+PREFETCH_TESTS = 6
 PAIR_NS = 0.03
 VALUE_NS = 0.003
 QUERY_NS = 400
@@ -114,7 +115,13 @@ def _enter(cells: Cells, at: int, guides: NDArray[Any], walk: _Walk, states: NDA
     """Keep the parent's active queries whose bound reaches a node's box, and count them."""
     box, depth, width = cells.boxes[at], cells.nodes[at].depth, cells.boxes.shape[2]
     entered, count = walk.active[depth + 1], 0
-    for query in walk.active[depth, : walk.n_active[depth]]:
+    waiting = walk.active[depth, : walk.n_active[depth]]
+    for turn in range(len(waiting)):
+        query, later = (
+            waiting[turn],
+            waiting[np.uint64(min(turn + PREFETCH_TESTS, len(waiting) - 1))],
+        )
+        prefetch_row(guides, states[np.uint32(later)].query)
         state, totals = states[np.uint32(query)], broadcast(0.0)
         for first in range(0, width if state.bound < np.inf else 0, LANES):
             values = load_padded(guides, state.query, first)
