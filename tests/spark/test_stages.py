@@ -1,6 +1,7 @@
 """The stages give the local estimators' bits, on every plan."""
 
 import os
+import re
 import stat
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from pyarrow import parquet
 from pyspark.errors import PythonException
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.evaluation import MulticlassClassificationEvaluator
@@ -155,6 +157,23 @@ def test_a_model_made_in_python_transforms(test, shared, shared_path, tmp_path):
         lazy.collect()
 
 
+def test_a_model_of_the_command_transforms(test, shared_path):
+    names, path = ["x", "gappy", "town", "embedding"], shared_path / "model"
+    parquet.write_table(TRAIN.select([*names, "name"]), rows := shared_path / "train.parquet")
+    command = "fit", rows, "--label", "name", "-k", "3", "-o", path
+    subprocess.run([sys.executable, "-m", "mrknn", *command], cwd=ROOT, check=True)
+    found = SparkMRKNNClassifierModel.load(path).transform(test)
+    assert_same_answers(found, mrknn.load(path), TEST)
+
+
+@pytest.mark.skipif(bool(clusters.KIND), reason="names no shared folder")
+def test_the_manual_runs(spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "spark.md").read_text()
+    exec("\n".join(re.findall(r"```python cluster\n(.*?)```", page, re.DOTALL)), names := {})
+    assert names["ann"].predictions == ["yes", "yes", "yes", "no"]
+
+
 @pytest.mark.parametrize(
     ("params", "message"),
     [
@@ -180,7 +199,7 @@ def test_too_few_rows_and_a_taken_name_are_refused(train, shared):
     stage = SparkMRKNNClassifier(features_col=POINT, **shared)
     with pytest.raises(ValueError, match="has no rows"):
         stage.fit(train.limit(0))
-    model = stage.setParams(n_partitions=8).fit(train.limit(3))
+    model = stage.setParams(n_partitions=8).fit(train.filter("id < 3"))
     with pytest.raises(ValueError, match="n_neighbors is 5, but there are 3"):
         model.transform(train)
     model.setParams(n_neighbors=3)
@@ -206,12 +225,12 @@ def test_a_routed_answer_outlives_a_worker_host(train, test, shared, shared_path
         yield from batches
 
     def kill_the_stalled_host():
-        wait_until(marker.is_symlink, seconds=300)
+        wait_until(marker.is_symlink, seconds=120)
         kill_host(os.readlink(marker))
 
     model = SparkMRKNNClassifier(features_col=POINT, n_partitions=6, **shared).fit(train)
     # By the last stage, the host holds some of what each shuffle wrote.
-    found = model.transform(test.repartition(4, "value"))
+    found = model.transform(test.repartition(4, "value")).select("id", "prediction", "probability")
     local = MRKNNClassifier().fit(points(TRAIN), TRAIN["label"].to_numpy())
     with ThreadPoolExecutor() as pool:
         killing = pool.submit(kill_the_stalled_host)
