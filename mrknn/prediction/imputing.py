@@ -20,6 +20,8 @@ from mrknn.prediction.weights import Span, for_each_span
 # A feature that more of the rows lack has so few donors that searching just those is cheaper.
 MOST_LISTED_SHARE = 0.75
 SPARE_NEIGHBORS = 4
+# Indexing a feature's donors costs as much as searching for this many rows, with longer lists.
+FEW_ROWS, LIST_GROWTH = 200, 8
 NEIGHBOR_NS = 5
 
 
@@ -117,7 +119,10 @@ def impute(
     if (are_listed := shares <= MOST_LISTED_SHARE).any():
         share = shares[are_listed].max()
         n_listed = int((k + 2 * math.sqrt(k * share) + SPARE_NEIGHBORS) / (1 - share))
-        filling.draw_from(model, rows, features[are_listed], n_listed)
+        filling.draw_from(model, rows, features := features[are_listed], n_listed)
+        n_open = is_open[:, features].sum(axis=0)
+        if n_open.sum() <= FEW_ROWS * np.count_nonzero(n_open):
+            filling.draw_from(model, rows, features, LIST_GROWTH * n_listed)
     # Features that are missing together share a search.
     groups: dict[bytes, list[int]] = {}
     for feature in np.flatnonzero(is_open.any(axis=0)).tolist():
