@@ -33,6 +33,8 @@ TERM_ROUNDING = 2.0**-21
 MOST_TERMS = 2**16
 # Measuring a row takes as long as walking this many postings, and one more for each of its values.
 MEASURE_POSTINGS = 12
+# Walking a posting takes as long as looking at this many scores.
+COUNTED_PER_POSTING = 4
 # A query is left open once it has cost this many postings for each row of the index.
 MOST_ROW_POSTINGS = 2
 PREFETCH_ROWS = 8
@@ -120,9 +122,13 @@ def _search_one(
         feature, weight = features[places[term]], np.float32(values[places[term]] * unit)
         run = slice(ceilings.postings.starts[feature], ceilings.postings.starts[feature + 1])
         rows, shares, rest = ceilings.postings.columns[run], ceilings.shares[run], walk.rests[term]
-        # Walking on is worth it while it would spare enough of the rows met from being measured.
-        if rest < need and len(rows) > cost * n_met * (rest / need) ** 2:
-            break
+        # Walk on while that is quicker than measuring the rows that are still in doubt.
+        if rest < need and COUNTED_PER_POSTING * len(rows) > n_met:
+            n_near = 0
+            for at in range(n_met):
+                n_near += scores[met[at]] >= np.float32(MET + need - rest)
+            if len(rows) > cost * n_near:
+                break
         budget -= len(rows)
         # Rows whose scores are enough already are measured at once, which raises the need.
         enough = 0.0 if math.isnan(need) else MET + need
