@@ -85,21 +85,70 @@ def _cases() -> Iterator[Case]:
         name = f"`{metric}` on 10,000 x 1,024 flags, 300 queries"
         yield Case(name, 1, _whole(flags, metric=metric))
     yield Case("Loss: 10 queries on 100,000 x 300", 0, _whole(generate(gaussian, 100_000, 300, 10)))
-    yield Case("Loss: 1,000 queries on 100 x 5,000", 0, _whole(generate(gaussian, 100, 5000, 1000)))
+
+
+def _far_queries(n_rows: int) -> Workload:
+    workload = generate(uniform, n_rows, 64, 300)
+    workload.rows[:, 0], workload.queries[:, 0] = 0, 100
+    return workload
+
+
+def _zero_queries(n_rows: int) -> Workload:
+    rows, labels, queries = generate(gaussian, n_rows, 16, 300)
+    rows, queries = (part / np.linalg.norm(part, axis=1, keepdims=True) for part in (rows, queries))
+    queries[:90] = 0
+    return Workload(rows, labels, queries)
+
+
+def _timestamps(n_rows: int, n_features: int) -> Workload:
+    workload = generate(gaussian, n_rows, n_features, 300)
+    for part in workload.rows, workload.queries:
+        part[:, 0] = 1.7e9 + 1e7 * part[:, 0]
+    return workload
+
+
+def _awkward_cases(size: int) -> Iterator[Case]:
+    """Yield data that defeats a plain filter, with `size` times the usual rows."""
+    n_rows = 50_000 * size
+    drawn: dict[str, tuple[Callable[[], Workload], str]] = {
+        "Queries far out along a constant feature": (partial(_far_queries, n_rows), "euclidean"),
+        "Unit rows and 30% zero queries": (partial(_zero_queries, n_rows), "euclidean"),
+        "Cosine beside a timestamp, narrow": (partial(_timestamps, n_rows, 16), "cosine"),
+        "Cosine beside a timestamp, wide": (partial(_timestamps, n_rows, 64), "cosine"),
+        "Canberra on 3 features": (partial(generate, uniform, 10 * n_rows, 3, 500), "canberra"),
+        "Few wide rows": (partial(generate, gaussian, 100 * size, 5000, 1000), "euclidean"),
+    }
+    for name, (draw, metric) in drawn.items():
+        workload = draw()
+        yield Case(f"{name}: {workload.shape}", 1, _whole(workload, metric=metric))
 
 
 def _repeated(job: Callable[[], Any], repeats: int) -> Callable[[], Any]:
     return lambda: [job() for _ in range(repeats)]
 
 
+def _all_k(report: Report) -> None:
+    rows, labels, queries = generate(table, 60_000, 36, N_QUERIES)
+    model = mrknn.MRKNNClassifier(100).fit(rows, labels)
+    model.predict(queries[:100])
+    methods = model.predict_all_k, model.predict
+    all_k, one_k = take_turns({m.__name__: partial(m, queries) for m in methods}).values()
+    print(f"\n`predict_all_k` at max_k=100 takes {all_k / one_k:.2f}x one `predict` at k=100.")
+    report.at_most("predict_all_k over predict", all_k / one_k, 1.3)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="cases whose names hold this")
-    only = parser.parse_args().only or [""]
+    parser.add_argument(
+        "--awkward", type=int, metavar="SIZE", help="time awkward data instead, at 1 or 10 times"
+    )
+    options = parser.parse_args()
+    only = options.only or [""]
     report = Report()
     print(describe_machine("scikit-learn"))
     report.table("Case", "mrknn (ms)", "scikit-learn (ms)", "Times faster", "Target")
-    for case in _cases():
+    for case in _awkward_cases(options.awkward) if options.awkward else _cases():
         if not any(text in case.name for text in only):
             continue
         jobs = {
@@ -111,14 +160,8 @@ def main() -> None:
         ours, theirs = (1000 * seconds / case.repeats for seconds in times.values())
         report.row([case.name, *map(figure, (ours, theirs, theirs / ours)), case.target or ""])
         report.at_least(case.name, theirs / ours, case.target)
-
-    rows, labels, queries = generate(table, 60_000, 36, N_QUERIES)
-    model = mrknn.MRKNNClassifier(100).fit(rows, labels)
-    model.predict(queries[:100])
-    methods = model.predict_all_k, model.predict
-    all_k, one_k = take_turns({m.__name__: partial(m, queries) for m in methods}).values()
-    print(f"\n`predict_all_k` at max_k=100 takes {all_k / one_k:.2f}x one `predict` at k=100.")
-    report.at_most("predict_all_k over predict", all_k / one_k, 1.3)
+    if not (options.awkward or options.only):
+        _all_k(report)
     report.finish()
 
 

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -25,9 +26,10 @@ from benchmarks.workloads import FIRST, GENERATED, SECOND, Workload, load
 from mrknn import MRKNNClassifier
 from tests import reference
 
-# A peer is skipped if a trial on this share of the queries puts it this many times behind the
-# best, and over this many seconds: shorter trials are too noisy to trust.
-TRIAL_SHARE = 0.02
+# A peer is skipped if a trial puts it this many times behind the best, and over this many seconds:
+# shorter trials are too noisy to trust. Each trial has a share of the queries, and a doubt: only a
+# peer that it puts that many times further behind still is spared the next.
+TRIALS = (0.002, 5), (0.02, 1)
 HOPELESS_RATIO = 3
 HOPELESS_SECONDS = 1
 CHECKED_QUERIES = 20
@@ -49,14 +51,19 @@ AVX2_SETTINGS = {
 }
 
 
-def _prepare(contender: Contender, workload: Workload) -> tuple[Callable[[], Any], float]:
+def _prepare(
+    contender: Contender, workload: Workload, hopeless: float
+) -> tuple[Callable[[], Any], float]:
     """Warm a contender up. Return its whole job, and an estimate of that job's seconds."""
     rows, queries = (np.asarray(a, contender.dtype) for a in (workload.rows, workload.queries))
     contender.fit(rows[:2000], workload.labels[:2000])(queries[:50])
     fitted = []
-    fit_seconds = seconds_of(lambda: fitted.append(contender.fit(rows, workload.labels)))
-    trial = np.ascontiguousarray(queries[:: round(1 / TRIAL_SHARE)])
-    estimate = fit_seconds + seconds_of(lambda: fitted[0](trial)) / TRIAL_SHARE
+    estimate = fit_seconds = seconds_of(lambda: fitted.append(contender.fit(rows, workload.labels)))
+    for share, doubt in TRIALS:
+        trial = np.ascontiguousarray(queries[:: round(1 / share)])
+        estimate = fit_seconds + seconds_of(partial(fitted[0], trial)) * len(queries) / len(trial)
+        if estimate > doubt * hopeless:
+            break
     return lambda: contender.fit(rows, workload.labels)(queries), estimate
 
 
@@ -64,10 +71,12 @@ def race(
     workload: Workload, ours: Mapping[str, Contender], peers: Mapping[str, Contender]
 ) -> dict[str, float]:
     """Return the seconds of our contenders, scikit-learn, and the peers that have a chance."""
-    width = workload.rows.shape[1]
-    peers = {name: peer for name, peer in peers.items() if width <= peer.most_features}
-    prepared = {name: _prepare(peer, workload) for name, peer in {**ours, **peers}.items()}
-    hopeless = max(HOPELESS_RATIO * min(prepared[name][1] for name in peers), HOPELESS_SECONDS)
+    prepared, hopeless = {}, np.inf
+    for name, peer in {**peers, **ours}.items():
+        if workload.rows.shape[1] <= peer.most_features:
+            prepared[name] = _prepare(peer, workload, hopeless)
+            if name in peers:
+                hopeless = max(min(HOPELESS_RATIO * prepared[name][1], hopeless), HOPELESS_SECONDS)
     return take_turns(
         {
             name: job

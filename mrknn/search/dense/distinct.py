@@ -130,14 +130,18 @@ def _tally_unplaced(found: Lists, fronts: NDArray[np.uint64], results: Results) 
 
 @kernel
 def _find_long(
-    numbers: NDArray[np.int32], firsts: NDArray[np.int32], size: int, heads: NDArray[np.int32]
+    numbers: NDArray[np.int32],
+    firsts: NDArray[np.int32],
+    size: int,
+    heads: NDArray[np.int32],
+    sizes: NDArray[np.uint8],
 ) -> int:
-    """Fill in the zeroed `heads` of `Copies`, and count the chains of at least `size` rows."""
+    """Fill in the zeroed `heads` and the `sizes` of `Copies`, and count the long chains."""
     for number in numbers:
         heads[np.uint32(number)] += 1
     n_long = 0
     for number in range(len(heads)):
-        is_long = heads[number] >= size
+        is_long, sizes[number] = heads[number] >= size, min(heads[number], 255)
         heads[number], n_long = ~n_long if is_long else firsts[number], n_long + is_long
     return n_long
 
@@ -193,7 +197,8 @@ class DistinctIndex(Index):
         if known != key:
             firsts, following = self._chains
             heads, size = np.zeros_like(firsts), max(LONG_CHAIN, terms.width // MOST_ROW_WORDS)
-            n_long = _find_long(self._numbers, firsts, size, heads)
+            sizes = np.empty(len(firsts), np.uint8)
+            n_long = _find_long(self._numbers, firsts, size, heads, sizes)
 
             def add_up(run: slice) -> NDArray[np.int64]:
                 totals = np.zeros((n_long, terms.width), np.int64)
@@ -202,7 +207,7 @@ class DistinctIndex(Index):
 
             n_shares = min(workers.count, MOST_SHARES, self.n_rows // SHARE_ROWS + 1)
             totals = reduce(iadd, workers.map(add_up, even_slices(self.n_rows, n_shares)))
-            copies = Copies(frozen(heads), following, frozen(totals))
+            copies = Copies(frozen(heads), following, frozen(totals), frozen(sizes))
             # Keeping the terms keeps their addresses from being used again.
             _summed[self] = key, terms, copies
         return copies

@@ -15,7 +15,7 @@ from mrknn.search.topk.gather import ABREAST, STRIDE, feature_of, features_of, z
 from mrknn.search.topk.lists import not_after, precedes
 from mrknn.search.topk.rank import RankScratch, rank
 from mrknn.search.topk.results import Results, bound_of, starting_bound
-from mrknn.search.topk.ties import forget, tally_row
+from mrknn.search.topk.ties import forget, is_crowded_out, tally_row
 
 PREFETCH_ROWS = 16
 
@@ -111,6 +111,8 @@ def refine(
         )
         if n_listed == k and not not_after(before, bound):
             forget(results.tally, query)
+        if is_crowded_out(results.tally, lists.distances[query], lists.ids[query]):
+            return k
         for at in range(count):
             found, row = scratch.distances[at], scratch.ids[at]
             if not_after(found, bound) & precedes(last, last_row, found, row):

@@ -31,12 +31,14 @@ class Ties(NamedTuple):
 class Copies(NamedTuple):
     """What the rows of an index stand for, if each is a chain of training rows.
 
-    A head is a chain's first row, or `~n` for a long chain whose totals are `totals[n]`.
+    A head is a chain's first row, or `~n` for a long chain whose totals are `totals[n]`. Its size
+    stops at 255.
     """
 
     heads: NDArray[np.int32] = frozen(np.empty(0, np.int32))
     following: NDArray[np.int32] = frozen(np.empty(0, np.int32))
     totals: NDArray[np.int64] = frozen(np.empty((0, 0), np.int64))
+    sizes: NDArray[np.uint8] = frozen(np.empty(0, np.uint8))
 
 
 @by_reference
@@ -98,10 +100,19 @@ def slot_of(tally: Tally, query: int) -> np.int64:
     return slot
 
 
+@inlined
+def is_crowded_out(tally: Tally, distances: NDArray[np.float64], ids: NDArray[np.int64]) -> bool:
+    """Whether copies of a full list's nearer rows will fill it, so that its ties cannot count."""
+    sizes, count = tally.copies.sizes, 0
+    for slot in range(0 if tally.is_radius or not len(sizes) else len(ids)):
+        count += sizes[np.uint64(ids[slot])] * (distances[slot] < distances[-1])
+    return count >= len(ids)
+
+
 @subroutine
 def tally_row(tally: Tally, query: int, row: int) -> None:
     """Add one of an index's rows to a query's totals."""
-    totals, (heads, following, sums) = tally.totals[slot_of(tally, query)], tally.copies
+    totals, (heads, following, sums, _) = tally.totals[slot_of(tally, query)], tally.copies
     row = heads[row] if len(heads) else row
     for column in range(len(totals) if row < 0 else 0):
         totals[column] += sums[~row, column]

@@ -3,6 +3,7 @@
 A panel holds `PANEL_ROWS` rows, a quad of features at a time: the first quad of each row, then the
 second, and so on. A *scorer* says how the bytes make a score, which is higher for nearer rows.
 Each lane's highest score in a *group* of rows is kept too, so that most are never read again.
+A quad is one 32-bit word: four bytes, or two 16-bit codes.
 """
 
 from collections.abc import Callable, Iterator
