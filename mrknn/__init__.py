@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mrknn.estimators.tuning.regressor_cv import MRKNNRegressorCV
     from mrknn.estimators.warming import warm
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Bootstrap",
     "KCurveDisplay",

@@ -21,6 +21,7 @@ from mrknn.estimators.classifier import MRKNNClassifier
 from mrknn.estimators.regressor import MRKNNRegressor
 from mrknn.estimators.tuning.classifier_cv import MRKNNClassifierCV
 from mrknn.jit.folders import writable_folder
+from mrknn.sources.stored.source import StoredSource
 from mrknn.tables.encode.frames import Column
 from mrknn.tables.read.raw import Kind
 
@@ -98,10 +99,14 @@ def _rehearse_queries(model: Any) -> None:
 
 
 def _rehearse(model: Any) -> None:
-    # A copy indexes its rows again, just as a loaded model does.
-    twin = copy(model).set_params(backend="threading", verbose=0)
+    def twin_of(model: Any) -> Any:
+        # A copy indexes its rows again, as an unpickled model does. A stored one is used as it is.
+        is_stored = isinstance(model._model.source, StoredSource)
+        return model._twin(vars(model).copy()) if is_stored else copy(model)
+
+    twin = twin_of(model).set_params(backend="threading", verbose=0)
     for n_jobs in THREAD_COUNTS if model.n_jobs is None or model.n_jobs < 0 else [model.n_jobs]:
-        twin = copy(twin.set_params(n_jobs=n_jobs))
+        twin = twin_of(twin.set_params(n_jobs=n_jobs))
         _rehearse_queries(twin)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.prediction.labels import Codes
-from mrknn.prediction.means import Averager
 from mrknn.prediction.question import Question
-from mrknn.prediction.votes import VoteCounter
+from mrknn.prediction.voting.means import Averager
+from mrknn.prediction.voting.votes import VoteCounter
 from mrknn.search.topk.totals import Terms
 
 __all__ = ["Labels", "Question", "Values"]

@@ -1,4 +1,4 @@
-"""MRJobBackend on each runner, beyond the contract. tests/hadoop has what only Hadoop can show."""
+"""MRJobBackend on each runner, beyond the contract. tests/clusters has what needs Hadoop."""
 
 import io
 import os

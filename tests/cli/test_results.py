@@ -92,7 +92,7 @@ def test_an_interrupted_run_keeps_the_old_result(mrknn, monkeypatch):
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("mrknn.prediction.votes.VoteCounter.vote", interrupt)
+    monkeypatch.setattr("mrknn.prediction.voting.votes.VoteCounter.vote", interrupt)
     assert mrknn(*PREDICT).status == 130
     assert Path("predictions.json").read_text() == "old"
     assert sorted(os.listdir()) == ["predictions.json", "test.csv", "train.csv"]

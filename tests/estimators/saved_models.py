@@ -1,7 +1,8 @@
 """Small models of every kind, and the questions whose answers are saved beside them.
 
 Each `saved/kinds_N.pickle` holds `{name: (model, answers)}`, as the first release with format N
-wrote it. It is never written again.
+wrote it. `saved/stored_N` holds folders in stored format N, of some of those models. None is ever
+written again.
 """
 
 import numpy as np
@@ -9,7 +10,15 @@ import pandas as pd
 from scipy.sparse import csr_array
 from sklearn.preprocessing import MinMaxScaler
 
-from mrknn import Bootstrap, MRKNNClassifier, MRKNNClassifierCV, MRKNNRegressor, MRKNNTransformer
+from mrknn import (
+    Bootstrap,
+    MRKNNClassifier,
+    MRKNNClassifierCV,
+    MRKNNImputer,
+    MRKNNRegressor,
+    MRKNNRegressorCV,
+    MRKNNTransformer,
+)
 from mrknn.backends import JoblibBackend, MRJobBackend, SparkBackend, ThreadingBackend
 
 ROWS = np.arange(120).reshape(40, 3) ** 2 % 23 // 4 / 2
@@ -28,7 +37,21 @@ def to_all(rows):
     return np.abs(rows[:, None] - ROWS).sum(axis=2)
 
 
+def with_gaps(rows):
+    return np.where(np.arange(rows.size).reshape(rows.shape) % 7 == 3, np.nan, rows)
+
+
+def as_table(rows):
+    """Return numbers with gaps, words and dates."""
+    words = np.array(["clay", "loam", "sand", None])[(rows[:, 1] * 4).astype(int) % 4]
+    dates = np.datetime64("2020-01-01", "s") + (rows[:, 2] * 4).astype("timedelta64[D]")
+    return pd.DataFrame({"height": with_gaps(rows)[:, 0], "soil": words, "planted": dates})
+
+
 FORMS = {
+    "table": as_table,
+    "weighted table": as_table,
+    "imputer": with_gaps,
     "sparse": csr_array,
     "sparse transformer": csr_array,
     "frame": as_frame,
@@ -63,10 +86,33 @@ def fitted_models():
     return models | {"unfitted": MRKNNClassifier(9, backend=SparkBackend())}
 
 
+def models_since_format_2():
+    counts = {"sample_weight": np.arange(40) % 4 / 2}
+    plans = {
+        "table": (MRKNNClassifier(max_k=8, scale="minmax", n_partitions=3), LABELS, {}),
+        "weighted table": (
+            MRKNNClassifierCV(6, scale="standard", feature_weights="auto"),
+            LABELS,
+            {},
+        ),
+        "feature weights": (MRKNNRegressor(feature_weights=[2, 0, 0.5]), NUMBERS / 3, {}),
+        "sample weights": (MRKNNClassifier(max_k=7, n_partitions=2), LABELS, counts),
+        "tuned regressor": (MRKNNRegressorCV(6), OUTPUTS / 7, counts),
+        "first ties": (MRKNNClassifier(ties="first"), LABELS, {}),
+        "imputer": (MRKNNImputer(n_neighbors=3, add_indicator=True), None, {}),
+    }
+    return {
+        name: model.fit(FORMS.get(name, np.array)(ROWS), y, **more)
+        for name, (model, y, more) in plans.items()
+    }
+
+
 def answers(name, model):
     """Return what a model says of some queries and of its own rows, in plain Python values."""
     if name == "unfitted":
         return [model.n_neighbors, repr(model.backend)]
+    if name == "imputer":
+        return _plain(model.transform(with_gaps(QUERIES)))
     said = [
         getattr(model, method)(queries)
         for method in METHODS

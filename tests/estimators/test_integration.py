@@ -118,7 +118,7 @@ def test_verbose_shows_a_progress_bar(capsys):
 
 
 def test_voting_imports_neither_scikit_learn_nor_scipy_sparse():
-    names = "prediction.means", "prediction.leave_one_out", "estimators.tuning.display"
+    names = "prediction.voting.means", "prediction.leave_one_out", "estimators.tuning.display"
     imports = ", ".join(f"mrknn.{name}" for name in names)
     code = f"import sys, {imports}; print({{'sklearn', 'scipy.sparse'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
+import mrknn
 from mrknn import MRKNNClassifier, MRKNNClassifierCV, MRKNNRegressor, MRKNNTransformer
 from mrknn.estimators.pickling import FORMAT
 from tests.estimators import saved_models
@@ -53,6 +54,13 @@ def test_every_kind_of_saved_model_gives_its_old_answers(path):
     for name, (model, expected) in saved.items():
         assert saved_models.answers(name, model) == expected, name
         assert saved_models.answers(name, deepcopy(model)) == expected, name
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("stored_*/*")), ids=lambda path: path.name)
+def test_every_stored_model_gives_its_old_answers(path):
+    name = path.name.replace("_", " ")
+    _, expected = pickle.loads((SAVED / "kinds_2.pickle").read_bytes())[name]
+    assert saved_models.answers(name, mrknn.load(path)) == expected
 
 
 def test_round_trips():

@@ -20,7 +20,8 @@ REPEATS = {
 
 
 def expected_failures(estimator):
-    return REPEATS | own_failures(estimator)
+    is_tuned = isinstance(estimator, MRKNNClassifierCV | MRKNNRegressorCV)
+    return own_failures(estimator) | ({} if is_tuned else REPEATS)
 
 
 def own_failures(estimator):
@@ -33,7 +34,6 @@ def own_failures(estimator):
         }
     if estimator.metric == "precomputed":
         return {
-            "check_class_weight_classifiers": "It passes similarities where distances are wanted.",
             "check_classifiers_one_label_sample_weights": "Distances cannot have weights of 0.",
             "check_estimators_nan_inf": "Its NaN queries have the wrong width, which is named.",
         }

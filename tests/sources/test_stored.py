@@ -42,7 +42,8 @@ def classifier(labels=LABELS, **parameters):
 
 
 def test_every_kind_of_model_gives_its_answers(path):
-    for name, model in saved_models.fitted_models().items():
+    models = saved_models.fitted_models() | saved_models.models_since_format_2()
+    for name, model in models.items():
         if name not in ("scaler", "unfitted"):
             model.save(path)
             loaded, expected = mrknn.load(path), saved_models.answers(name, model)

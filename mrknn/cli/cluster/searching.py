@@ -102,8 +102,9 @@ class _Route(NamedTuple):
         router, partition = self._router(host), self.homes.partition(lane)
         for origin, queries in values:
             answered, found, visits = router.search_home(partition, queries)
-            for result in filter(None, (answered, found)):
-                yield _homeward(origin, result)
+            for result in answered, found:
+                if result is not None:
+                    yield _homeward(origin, result)
             for other, visitors in visits.items():
                 yield Record("visit", self.visits.choose(other, origin), 0, (origin, visitors))
 

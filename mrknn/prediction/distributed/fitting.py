@@ -64,7 +64,7 @@ class Cutting(NamedTuple):
     def cut(self, block: Block, workers: Workers) -> Iterator[tuple[int, Block]]:
         """Yield a block's rows by partition. Its ids must rise, but may leave gaps."""
         ids = as_array(block.ids, block.rows.shape[0])
-        groups: Sequence[NDArray[Any]]
+        groups: Sequence[Any]
         groups = self.splits.group(block.rows, workers) if self.splits else [np.arange(len(ids))]
         firsts = accumulate(self._shares, initial=0)
         for group, share, first in zip(groups, self._shares, firsts, strict=False):

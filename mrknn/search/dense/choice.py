@@ -93,7 +93,8 @@ def _is_mostly_categories(rows: NDArray[Any], metric: Metric) -> bool:
     is_used, is_code = metric.params["scales"] > 0, metric.params["categorical"]
     sample = np.sort(rows[draw_rows(len(rows), FEW_ROWS)][:, is_used & is_code], axis=0)
     n_corners = np.minimum((sample[1:] != sample[:-1]).sum(axis=0), MOST_CORNERS).sum()
-    return np.count_nonzero(is_used & ~is_code) <= MOST_TREE_NUMBERS and n_corners > len(is_code)
+    n_numbers = np.count_nonzero(is_used & ~is_code)
+    return bool(n_numbers <= MOST_TREE_NUMBERS and n_corners > len(is_code))
 
 
 def _is_too_tight(rows: NDArray[Any], metric: Metric, workers: Workers) -> bool:
@@ -105,7 +106,7 @@ def _is_too_tight(rows: NDArray[Any], metric: Metric, workers: Workers) -> bool:
     points = embedding.place(sample, workers, are_queries=False)
     gaps = np.square(points[1:] - points[:-1]).sum(axis=1)
     limit = TIGHT_MARGINS * embedding.margin(rows.shape[1])
-    return 2 * np.count_nonzero(gaps < limit**2) > len(gaps)
+    return bool(2 * np.count_nonzero(gaps < limit**2) > len(gaps))
 
 
 def _build(rows: NDArray[Any], metric: Metric, algorithm: str, workers: Workers) -> Index:

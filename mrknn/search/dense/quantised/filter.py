@@ -113,9 +113,11 @@ class QuantisedQueries(NamedTuple):
         )
         room = tile.scores.size + LANES
         passed = _Passed(
-            *np.empty((2, room), np.float32),
+            np.empty(room, np.float32),
+            np.empty(room, np.float32),
             np.empty(room, np.int32),
-            *np.empty((2, room // LANES), np.int32),
+            np.empty(room // LANES, np.int32),
+            np.empty(room // LANES, np.int32),
             np.empty((TILE_QUERIES, 2), np.float32),
             np.empty(TILE_QUERIES, np.int32),
         )

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from mrknn.jit.compiling import inlined, kernel
 from mrknn.mapreduce.hits import Hits
-from mrknn.prediction.groups import Ballots, add_group, end_of_group, slot_of, terms_of
 from mrknn.prediction.question import Question
+from mrknn.prediction.voting.groups import Ballots, add_group, end_of_group, slot_of, terms_of
 from mrknn.prediction.weights import Span, for_each_span
 from mrknn.search.topk.totals import Terms, read_sum
 

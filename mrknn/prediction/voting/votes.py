@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from mrknn.jit.arrays import frozen
 from mrknn.jit.compiling import inlined, kernel, subroutine
 from mrknn.mapreduce.hits import Hits, are_tied
-from mrknn.prediction.groups import Ballots, add_group, end_of_group, slot_of, terms_of
 from mrknn.prediction.question import Question
+from mrknn.prediction.voting.groups import Ballots, add_group, end_of_group, slot_of, terms_of
 from mrknn.prediction.weights import Span, for_each_span
 from mrknn.search.topk.totals import Terms, read_sum
 
@@ -118,7 +118,7 @@ def _score(scratch: _VoteScratch, code: int, size: int, places: float) -> float:
 
 @inlined
 def _leader(
-    scratch: _VoteScratch, codes: NDArray[np.int32], leader: int, size: int, places: float
+    scratch: _VoteScratch, codes: NDArray[np.int32], leader: Any, size: int, places: float
 ) -> Any:
     """Return the first class with the most votes among some and the leader, and the next votes."""
     lead, runner_up = _score(scratch, leader, size, places), 0.0
