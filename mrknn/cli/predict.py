@@ -121,7 +121,8 @@ def _train(
     is_fetched = in_tasks and files[0].is_remote and files[0].is_parquet
     layout = backend.apply(decide, [files])[0] if is_fetched else decide(files)
     queries = _read_tests(tests, layout, settings)
-    read = partial(read_in_tasks, backend=backend) if in_tasks else read_here
+    in_cluster = partial(read_in_tasks, backend=backend, gapped=queries.gapped)
+    read = in_cluster if in_tasks else read_here
     training = read(files, layout, settings)
     survey = training.survey
     n_neighbors = max(settings.max_k or settings.k or 0, settings.neighbors)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ HELD_COPIES = 5
 STREAMED_PARTS = 12
 # The K of a stored estimator, if none was given.
 USUAL_K = 5
+# A median's table, for one column of one file, takes up to 2 MB. This many reach a driver at once.
+MOST_MEDIAN_TABLES = 128
 
 
 class Training(NamedTuple):
@@ -81,16 +84,23 @@ def can_reach(backend: Backend, files: list[File]) -> bool:
 
 
 def read_in_tasks(
-    files: list[File], layout: Layout, settings: Settings, backend: Backend
+    files: list[File], layout: Layout, settings: Settings, backend: Backend, gapped: set[int]
 ) -> Training:
-    """Survey each file in a task of the backend."""
-    survey, *others = backend.apply(
-        partial(survey_file, layout, settings.scale == "standard"), files
-    )
-    for other in others:
-        survey.merge(other)
-    survey.check()
-    return Training(files, survey, [])
+    """Survey each file in a task. Only columns with gaps, here or as `gapped`, get a median."""
+
+    def merged(medians: set[int]) -> Survey:
+        task = partial(survey_file, layout, settings.scale == "standard", medians=medians)
+        step = max(MOST_MEDIAN_TABLES // len(medians), 1) if medians else len(files)
+        waves = (backend.apply(task, files[at : at + step]) for at in range(0, len(files), step))
+        surveys = chain.from_iterable(waves)
+        whole = next(surveys)
+        for other in surveys:
+            whole.merge(other)
+        return whole
+
+    (survey := merged(set())).check()
+    gapped = gapped | {at for at, numbers in enumerate(survey.numbers) if numbers.n_gaps}
+    return Training(files, merged(gapped) if gapped else survey, [])
 
 
 @dataclass(frozen=True)

@@ -162,3 +162,16 @@ def test_the_default_k_stops_at_the_number_of_rows(mrknn):
     write("train.csv", "0.5,a\n1.5,b\n9,b\n")
     write("test.csv", "0\n")
     assert mrknn.predict() == {"0": ["a", "a", "b"]}
+
+
+def test_tasks_find_the_medians_that_gaps_need(mrknn, monkeypatch):
+    train, test = write_customers()
+    test[0][2] = ""
+    write("test.csv", [HEADER, *test])
+    write("parts/a.csv", [HEADER, *train[:70]])
+    write("parts/b.csv", [HEADER, *train[70:]])
+    options = "--proba", "--weights", "distance", "--scale", "standard"
+    expected = mrknn.predict(*options)
+    monkeypatch.setattr("mrknn.cli.settings.Settings.runs_tasks", True)
+    monkeypatch.setattr("mrknn.cli.training.MOST_MEDIAN_TABLES", 1)
+    assert mrknn.predict(*options, train="parts") == expected

@@ -32,7 +32,7 @@ from mrknn.tables.schema.numbers import (
     count_times,
     parse_vectors,
 )
-from mrknn.tables.schema.parsing import Chunk, Words, _category
+from mrknn.tables.schema.parsing import Chunk, Words, clean_words
 from mrknn.tables.schema.spellings import Spellings
 
 # The kinds that a feature column can have, and what messages call them.
@@ -173,8 +173,7 @@ def _decide(name: str | None, cells: pa.Array, is_untyped: bool) -> Column:
 def _read_words(cells: pa.Array) -> Words:
     if pa.types.is_dictionary(cells.type):
         cells = as_text(cells.dictionary).take(cells.indices)
-    coded = as_text(cells).dictionary_encode()
-    return Words(list(map(_category, coded.dictionary.to_pylist())), coded.indices.to_numpy())
+    return clean_words(cells)
 
 
 def _read_column(cells: Any, name: str | None, known: Column | None, categories: Any) -> Any:

@@ -1,7 +1,7 @@
 """Gather what scaling needs from the training rows, and refuse columns that would mislead."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -234,9 +234,13 @@ class Survey:
         )
 
 
-def survey_file(layout: Layout, with_sums: bool, file: File) -> Survey:
-    """Survey one file: the map step of the statistics job."""
-    survey = Survey(layout, with_sums)
+def survey_file(
+    layout: Layout, with_sums: bool, file: File, medians: Container[int] | None = None
+) -> Survey:
+    """Survey one file in a task, with the `medians` of some numeric columns, by default all."""
+    survey, count = Survey(layout, with_sums), len(layout.numeric)
+    if medians is not None:
+        survey.numbers[:] = [Statistics(count, with_sums, at in medians) for at in range(count)]
     survey.add_file(open_chunks(file, layout)[1])
     survey.add_pending()
     return survey
