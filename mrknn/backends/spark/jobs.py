@@ -91,7 +91,8 @@ def cache_source(
             ]
         )
     releases.append(indexes.unpersist)
-    indexes.setName("mrknn training set").persist(StorageLevel.MEMORY_AND_DISK)
+    # Python is sent the bytes either way, and caching them in the heap can end the session.
+    indexes.setName("mrknn training set").persist(StorageLevel.DISK_ONLY)
     # This is a job of its own, since Spark 4.3 cannot kill a task that caches and then searches.
     without_failures(collect(indexes.filter(lambda pair: pair[0] == tasks.FAILED)))
     for broadcast in sent:
