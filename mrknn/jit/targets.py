@@ -157,7 +157,8 @@ def _find_target() -> Target:
         # Here most features go with the CPU's name and are not listed, so see what LLVM emits.
         if "sdot" in _CODEGEN._tm.emit_assembly(binding.parse_assembly(_DOT_PRODUCT)):
             return Target("sdot", 8, 2, 5, _sdot_products)
-        return Target("neon", 8, 2, 4, _neon_products)
+        # Its products wait in registers too, so a fourth query would spill.
+        return Target("neon", 8, 2, 3, _neon_products)
     if cpu_has("avx512bw"):
         name, shape, has_vnni = "avx512", (16, 4, 6), cpu_has("avx512vnni")
     elif cpu_has("avx2"):
