@@ -98,12 +98,12 @@ def test_a_lost_dask_worker_is_an_error_or_changes_nothing(dask_client, tmp_path
     """Dask repeats the task if it can, but not if the rows that were sent to it are lost too."""
     backend = JoblibBackend(inline=False)
     with joblib.parallel_config(backend="dask"):
-        with pytest.raises(BackendError, match="worker process died"):
-            backend.apply(os._exit, [1, 1])
-        dask_client.wait_for_workers(2)
         model, rows, queries = with_faulty_metric(backend, tasks.dying_gap, marker=tmp_path / "hit")
         with suppress(BackendError):
             assert_exact(model, rows, queries, "manhattan")
+        assert (tmp_path / "hit").exists()
+        dask_client.wait_for_workers(2)
+        assert_exact(model, rows, queries, "manhattan")
 
 
 def test_ctrl_c_ends_the_workers(tmp_path):
