@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from mrknn import MRKNNClassifier, MRKNNClassifierCV, MRKNNRegressor, MRKNNTransformer, load
+from mrknn.cli import main
 from tests.cli.tables import HEADER, write, write_customers
 
 FEATURES = HEADER[1:5]
@@ -188,3 +189,11 @@ def test_ids_are_read_only_when_asked_for(mrknn):
     data.write_bytes(data.read_bytes().replace(b"first row", b"worst row"))
     assert ask(mrknn, "-k", 1) == {"0": "a"}
     assert f"{data.name} has been altered" in refusal(mrknn, "--neighbors", 1)
+
+
+def test_a_released_model_gives_its_old_answers(mrknn):
+    """`saved/stored_1` came from `mrknn fit` in stored format 1, and is never written again."""
+    saved = Path(__file__).parent / "saved"
+    files = "--model", str(saved / "stored_1"), "--test", str(saved / "test.csv")
+    assert main(["predict", *files, "--proba", "--neighbors", "2", "-o", "out.csv"]) == 0
+    assert Path("out.csv").read_text() == (saved / "answers.csv").read_text()
