@@ -31,13 +31,21 @@ _IMPORTED = _read_packages()
 
 
 @cache
+def _summarise(package: str) -> tuple[bytes, set[str]]:
+    """Return the hash of a package's own source, and the packages that it imports."""
+    source = _IMPORTED.get(package, b"")
+    # A pattern that starts with plain text is found several times as fast.
+    found = (re.findall(word + rb" mrknn\.(\w+)", source) for word in (b"from", b"import"))
+    return hashlib.sha256(source).digest(), {name.decode() for names in found for name in names}
+
+
+@cache
 def _digest(package: str) -> bytes:
     """Hash a package with those that it imports, whose functions its kernels may inline."""
     needed = [package]
     for name in needed:
-        imported = re.findall(rb"(?:from|import) mrknn\.(\w+)", _IMPORTED.get(name, b""))
-        needed += {other.decode() for other in imported}.difference(needed)
-    return hashlib.sha256(b"".join(_IMPORTED.get(name, b"") for name in sorted(needed))).digest()
+        needed += _summarise(name)[1].difference(needed)
+    return hashlib.sha256(b"".join(_summarise(name)[0] for name in sorted(needed))).digest()
 
 
 @cache

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
+from llvmlite import binding
 from numba import types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
@@ -30,6 +31,16 @@ class _Whole(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
+
+    def serialize_using_object_code(self) -> Any:
+        """Save only the functions' names beside the machine code, as no kernel calls another.
+
+        Reading the whole IR back would take most of the time that loading a kernel does.
+        """
+        names = (own.name for own in self._final_module.functions if not own.is_declaration)
+        stubs = "".join(f'define void @"{name}"() {{ ret void }}\n' for name in names)
+        saved = self._get_compiled_object(), binding.parse_assembly(stubs).as_bitcode()
+        return self.name, "object", saved
 
 
 class _Fragment(_Whole):

@@ -171,7 +171,7 @@ def _cut_text(piece: Piece, copy: Path, dialect: Dialect) -> tuple[bytes, bytes,
     body = _read(copy, start, stop)
     if any(re.match(mark, head) for _, mark in COMPRESSIONS.values()):
         raise UnsplittableError(file.location)
-    peeked = Peeked(file, head)
+    peeked = Peeked(file, head, len(head) < MOST_ROW_BYTES)
     format_ = find_format(peeked, dialect)
     is_plain = SPLIT_ENCODINGS.match(codecs.lookup(dialect.encoding).name)
     if not is_plain or format_ not in ("csv", "jsonl"):

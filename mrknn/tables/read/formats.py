@@ -96,7 +96,7 @@ def read_cells(
     try:
         # Each look at a remote file is slow.
         if not (file.is_remote and file.is_parquet):
-            source = Peeked.at(file)
+            source = Peeked.at(file, dialect.skip)
         cells = None
         for cells in _read(source, dialect, needs, indexes):
             yield cells
@@ -129,22 +129,26 @@ def _read(
     return _refusing_totals(read_delimited(source, dialect))
 
 
+def _total_in(cells: RawBatch) -> str | None:
+    """Return the word that marks a batch's last row as a spreadsheet's sum of the rest, if any."""
+    for column in cells.columns if len(cells.lines) > 2 else []:
+        if text := tidy(column[-1].as_py()):
+            is_total = TOTAL.fullmatch(text)
+            is_new = is_total and text not in map(tidy, column[:-1].unique().to_pylist())
+            return text if is_new else None
+    return None
+
+
 def _refusing_totals(batches: Iterator[RawBatch]) -> Iterator[RawBatch]:
-    """Pass batches on, unless the last row of the last one is a spreadsheet's sum of the rest."""
+    """Pass batches on, unless the last one ends in a row of totals."""
     cells = next(batches, None)
-    if cells is None:
-        return
-    for following in batches:
+    while cells is not None:
+        text = _total_in(cells)
+        # A batch of one line may be a heading, before a row that is too long to read.
+        following = next(batches, None) if text or len(cells.lines) == 1 else None
+        if text and following is None:
+            raise TableError(
+                f"{cells.place(-1)}: {quoted(text)} marks a row of totals. Remove that row."
+            )
         yield cells
-        cells = following
-    for column in cells.columns:
-        text = tidy(column[-1].as_py())
-        if len(column) > 2 and TOTAL.fullmatch(text):
-            above = map(tidy, column[:-1].unique().to_pylist())
-            if text not in above:
-                raise TableError(
-                    f"{cells.place(-1)}: {quoted(text)} marks a row of totals. Remove that row."
-                )
-        if text:
-            break
-    yield cells
+        cells = following or next(batches, None)

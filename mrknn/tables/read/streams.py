@@ -27,6 +27,9 @@ COMPRESSIONS = {
     "xz": (".xz", rb"\xfd7zXZ"),
     "zip": (".zip", rb"PK\x03\x04"),
 }
+# Decompressing a whole block, only to look at it, would take a tenth of a small job.
+PEEK_BYTES = 2**18
+PEEK_LINES = 1000
 WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -91,16 +94,20 @@ def open_seekable(file: File) -> Iterator[Any]:
 
 
 class Peeked(NamedTuple):
-    """A file, and as many of its first bytes as hold any one row."""
+    """A file and its first bytes, which may be all of them."""
 
     file: File
     start: bytes
+    is_whole: bool = False
 
     @classmethod
-    def at(cls, file: File) -> "Peeked":
+    def at(cls, file: File, n_skipped: int = 0) -> "Peeked":
+        """Read plenty of lines past the skipped ones, or as many bytes as hold any one row."""
         with open_bytes(file) as stream:
-            size = stream.size() if isinstance(stream, pa.OSFile) else MOST_ROW_BYTES
-            return cls(file, stream.read(min(size, MOST_ROW_BYTES)))
+            start = stream.read(size := PEEK_BYTES)
+            if len(start) == size and start.count(b"\n") < n_skipped + PEEK_LINES:
+                start += stream.read((size := MOST_ROW_BYTES) - PEEK_BYTES)
+            return cls(file, start, len(start) < size)
 
     def first_lines(self, encoding: str) -> Iterator[str]:
         """Yield the whole lines among the first bytes. Raises UnicodeError."""
@@ -110,5 +117,4 @@ class Peeked(NamedTuple):
         # The bytes may end inside a character. Whoever reads on checks the encoding.
         text = io.TextIOWrapper(io.BytesIO(self.start), encoding, errors="replace")
         yield text.readline().removeprefix("\ufeff")
-        is_whole = len(self.start) < MOST_ROW_BYTES
-        yield from (line for line in text if is_whole or line.endswith("\n"))
+        yield from (line for line in text if self.is_whole or line.endswith("\n"))
