@@ -11,7 +11,7 @@ from mrknn.mapreduce.neighbors import Neighbors, union
 from mrknn.search import Rows, Workers
 from mrknn.search.topk.lists import Lists
 from mrknn.search.topk.results import Collector
-from mrknn.search.topk.ties import COUNTS
+from mrknn.search.topk.ties import COUNTS, NO_LEEWAY, Leeway
 from mrknn.search.topk.totals import Terms
 from mrknn.sources.base import IndexedBlock, take_rows
 
@@ -36,6 +36,9 @@ class Request(NamedTuple):
         No farther row is wanted. NaN is no bound.
     visits : dict or None
         None sends every query to every partition.
+    leeway : Leeway
+        Only a block of all `n_rows` rows heeds it, as nothing is merged then.
+    n_rows : int
     """
 
     queries: Rows
@@ -44,6 +47,8 @@ class Request(NamedTuple):
     collect: Collect = "nearest"
     bounds: NDArray[np.float64] | None = None
     visits: Visits | None = None
+    leeway: Leeway = NO_LEEWAY
+    n_rows: int = 0
 
     def of(self, run: slice) -> "Request":
         """Return the request of a run of the queries."""
@@ -71,7 +76,9 @@ class Request(NamedTuple):
         terms = COUNTS if self.terms.width == 1 else block.terms
         assert terms is not None
         collector = Collector(
-            None if self.collect == "nearest" else terms, self.collect == "radius"
+            None if self.collect == "nearest" else terms,
+            self.collect == "radius",
+            self.leeway if block.searcher.n_rows == self.n_rows else NO_LEEWAY,
         )
         found = block.searcher.search(queries, self.k, workers, collector, bounds)
         return identify(Lists(*found), found.ties or NO_TIES, block.ids, terms, workers)

@@ -12,6 +12,7 @@ from mrknn.prediction.leave_one_out import without_own
 from mrknn.prediction.question import Question
 from mrknn.search import Method
 from mrknn.search.topk.lists import Lists
+from mrknn.search.topk.ties import NO_LEEWAY, Leeway
 from mrknn.search.topk.totals import Terms
 from mrknn.sources import Block
 
@@ -47,6 +48,16 @@ class Answerer(NamedTuple):
     keeps: bool = False
     method: Method | None = None
     idle_ids: Sequence[int] | NDArray[np.int64] = ()
+
+    def leeway(self, terms: Terms) -> Leeway:
+        """Return what no answer would notice about a query's neighbours."""
+        if self.lists or self.keeps:
+            return NO_LEEWAY
+        allowed = [self.rule.leeway(asked, terms) for asked in self.questions]
+        dissent, ignores_order = map(min, zip(*allowed, strict=True))
+        # Order says which rows a smaller K takes, and which one leave-one-out may drop.
+        takes_all = self.method is None and len({asked.k for asked in self.questions}) == 1
+        return Leeway(dissent, ignores_order and takes_all)
 
     def finish(self, queries: Block, hits: Hits, n_jobs: int | None) -> Answer:
         if self.method is not None:

@@ -166,18 +166,19 @@ class Model:
         if question.ties not in TIES:
             raise ValueError(f"The 'ties' parameter must be one of {TIES}. Got {question.ties!r}.")
         request, (load, n_bytes) = Request(None, k + (queries is None)), self.loader(queries)
+        if queries is None:
+            idle_ids: Any = () if self.idle is None else self.idle.ids
+            answerer = answerer._replace(method=source.method, idle_ids=idle_ids)
+            load = load if is_ordered else in_any_order(load, n_queries)
         if answerer.questions or answerer.keeps:
             collect: Any = "ties" if question.ties == "share" else "nearest"
-            request = request._replace(terms=source.blank or COUNTS, collect=collect)
+            leeway = answerer.leeway(terms := source.blank or COUNTS)
+            request = Request(None, request.k, terms, collect, leeway=leeway, n_rows=source.n_rows)
             n_bytes += sum(answerer.rule.count_bytes(asked) for asked in answerer.questions)
         # A shared vote depends only on what was left out, not on which of its copies.
         reads_ids = queries is None and (
             answerer.lists or answerer.keeps or question.ties == "first"
         )
-        if queries is None:
-            idle_ids: Any = () if self.idle is None else self.idle.ids
-            answerer = answerer._replace(method=source.method, idle_ids=idle_ids)
-            load = load if is_ordered else in_any_order(load, n_queries)
         engine = Engine(source, runtime.backend, runtime.n_jobs, runtime.verbose)
         answers = engine.answer(load, n_queries, request, answerer.finish, n_bytes, reads_ids)
         return ((places_of(block), answer) for block, answer in answers)

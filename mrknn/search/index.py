@@ -48,7 +48,9 @@ class Index(ABC):
         bounds = NO_BOUNDS if bounds is None else frozen(np.full(n_queries, bounds, np.float64))
         if collector.terms is not None:
             terms = collector.terms.as_bytes()
-            tally = Tally.empty(n_queries, terms, collector.is_radius, tally.copies)
+            tally = Tally.empty(
+                n_queries, terms, collector.is_radius, tally.copies, collector.leeway
+            )
         found = Found.allocate(n_queries, k)
         self.fill(queries, Results(Lists(*found), bounds, tally), workers)
         if collector.terms is not None:

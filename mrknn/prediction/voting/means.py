@@ -10,6 +10,7 @@ from mrknn.mapreduce.hits import Hits
 from mrknn.prediction.question import Question
 from mrknn.prediction.voting.groups import Ballots, add_group, end_of_group, slot_of, terms_of
 from mrknn.prediction.weights import Span, for_each_span
+from mrknn.search.topk.ties import NO_LEEWAY, Leeway
 from mrknn.search.topk.totals import Terms, read_sum
 
 TARGET_NS = 3
@@ -83,6 +84,10 @@ class Averager(NamedTuple):
     def count_bytes(self, question: Question) -> int:
         """Return the size of one query's answer."""
         return 8 * question.n_ks * self.n_outputs
+
+    def leeway(self, question: Question, terms: Terms) -> Leeway:
+        """Every neighbour moves a mean, and their order moves its last bit."""
+        return NO_LEEWAY
 
     def answer(self, hits: Hits, question: Question, own: Terms | None, n_jobs: Any) -> list[Any]:
         """Return the means, of shape (n_queries, n_ks) or (n_queries, n_ks, n_outputs)."""

@@ -11,6 +11,7 @@ from mrknn.mapreduce.hits import Hits, are_tied
 from mrknn.prediction.question import Question
 from mrknn.prediction.voting.groups import Ballots, add_group, end_of_group, slot_of, terms_of
 from mrknn.prediction.weights import Span, for_each_span
+from mrknn.search.topk.ties import LONGEST_SIZE, MIXED, Leeway
 from mrknn.search.topk.totals import Terms, read_sum
 
 VOTE_NS = 4
@@ -73,6 +74,29 @@ def _splits_a_group(ballots: Ballots, query: int, first_k: int, last_k: int) -> 
     for k in range(first_k, min(last_k + 1, len(distances))):
         splits |= are_tied(distances[k - 1], distances[k])
     return splits
+
+
+@inlined
+def _count_split(
+    ballots: Ballots, query: int, k: int, output: int, counts: NDArray[np.int64]
+) -> int:
+    """Return the winner at one K that splits a group. Votes are counted times the group's size."""
+    distances, start, end = ballots.distances[query], k - 1, end_of_group(ballots, query, k - 1)
+    while start and are_tied(distances[start - 1], distances[start]):
+        start -= 1
+    slot, row, n_classes = slot_of(ballots, query, end), query * len(distances), ballots.layout[0]
+    size, places = end - start + (ballots.totals[slot, 0] if slot >= 0 else 0), k - start
+    for code in range(n_classes if slot >= 0 else 0):
+        counts[code] = places * ballots.totals[slot, 1 + output * n_classes + code]
+    for rank in range(end):
+        counts[np.uint32(ballots.codes[row + rank, output])] += size if rank < start else places
+    winner = most = 0
+    for at in range(n_classes if slot >= 0 else end):
+        code = at if slot >= 0 else np.int64(ballots.codes[row + at, output])
+        count, counts[code] = counts[code], 0
+        winner = code if (count > most) | ((count == most) & (code < winner)) else winner
+        most = max(count, most)
+    return winner
 
 
 @subroutine
@@ -211,14 +235,19 @@ def _vote_by_heads(
     winners: NDArray[np.int32],
     counts: NDArray[np.int64],
 ) -> bool:
-    """Answer the queries that split no group, when every vote weighs 1. Return whether all did."""
+    """Answer queries whose votes all weigh 1, unless one of several K splits a group.
+
+    Return whether all were answered.
+    """
     are_done = True
     for query in range(len(winners)):
-        if _splits_a_group(ballots, query, first_k, last_k):
-            winners[query, 0], are_done = UNDECIDED, False
-        else:
+        if not _splits_a_group(ballots, query, first_k, last_k):
             row = query * ballots.distances.shape[1]
             _count_heads(ballots.codes[row : row + last_k, output], first_k, counts, winners[query])
+        elif first_k == last_k:
+            winners[query, 0] = _count_split(ballots, query, last_k, output, counts)
+        else:
+            winners[query, 0], are_done = UNDECIDED, False
     return are_done
 
 
@@ -260,6 +289,15 @@ class VoteCounter(NamedTuple):
     def count_bytes(self, question: Question) -> int:
         """Return the size of one query's answer."""
         return question.n_ks * sum(4 + 8 * part.shape[2] * question.shares for part in self.factors)
+
+    def leeway(self, question: Question, terms: Terms) -> Leeway:
+        """Return what the votes would not notice about a query's neighbours."""
+        is_even = all(self.are_even) and not terms.amounts.shape[1]
+        is_even &= question.weights in ("uniform", None)
+        dissent = (question.first_k - 1) // 2 if is_even and not question.shares else 0
+        has_landslides = len(self.factors) == 1 and terms.n_codes <= MIXED
+        dissent = min(dissent, LONGEST_SIZE - 1) if has_landslides else -1
+        return Leeway(dissent, is_even and question.n_ks == 1)
 
     def answer(self, hits: Hits, question: Question, own: Terms | None, n_jobs: Any) -> list[Any]:
         """Return each output's `Votes` in turn. In leave-one-out, `own` are the queries' terms."""

@@ -23,8 +23,18 @@ from mrknn.search.index import Index
 from mrknn.search.rows.dense import float_rows
 from mrknn.search.topk.lists import NO_ROW, Lists, not_after, precedes
 from mrknn.search.topk.results import Results, bound_of
-from mrknn.search.topk.ties import Copies, forget, slot_of, tally_row
+from mrknn.search.topk.ties import (
+    LONGEST_SIZE,
+    MIXED,
+    Copies,
+    Leeway,
+    Tally,
+    forget,
+    slot_of,
+    tally_row,
+)
 from mrknn.search.topk.totals import Terms, add_row, add_signed
+from mrknn.search.topk.verdict import is_landslide
 
 BATCH_QUERIES = 32
 # The cost of one neighbour.
@@ -109,6 +119,8 @@ def _tally_unplaced(found: Lists, fronts: NDArray[np.uint64], results: Results) 
     lists, tally, k = results.lists, results.tally, found.ids.shape[1]
     for query in range(len(fronts)):
         bound, front = bound_of(results, query), np.int64(fronts[query])
+        if is_landslide(found, query):
+            continue
         if not not_after(found.distances[query, -1], bound):
             forget(tally, query)
         if front == k or found.ids[query, front] == NO_ROW:
@@ -141,7 +153,7 @@ def _find_long(
         heads[np.uint32(number)] += 1
     n_long = 0
     for number in range(len(heads)):
-        is_long, sizes[number] = heads[number] >= size, min(heads[number], 255)
+        is_long, sizes[number] = heads[number] >= size, min(heads[number], LONGEST_SIZE)
         heads[number], n_long = ~n_long if is_long else firsts[number], n_long + is_long
     return n_long
 
@@ -158,6 +170,16 @@ def _sum_long(
         head = heads[np.uint32(numbers[row])]
         if head < 0:
             add_row(terms, first + row, totals[np.uint32(~head)])
+
+
+@kernel
+def _mark_mixed(
+    numbers: NDArray[np.int32], codes: NDArray[np.uint8], shared: NDArray[np.uint8]
+) -> None:
+    """Given the class of each chain's first row, mark the chains that have others."""
+    for row in range(len(numbers)):
+        number = np.uint32(numbers[row])
+        shared[number] |= MIXED * (shared[number] != codes[row, 0, 0])
 
 
 class DistinctIndex(Index):
@@ -177,9 +199,9 @@ class DistinctIndex(Index):
     def _fill_each(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
         lists, found, tally = results.lists, Lists.allocate(*results.lists.ids.shape), results.tally
         if len(tally.slots):
-            results = results._replace(
-                tally=tally._replace(copies=self._copies(tally.terms, workers))
-            )
+            # The order of the chains says which of their rows are neighbours.
+            copies, leeway = self._copies(tally, workers), Leeway(tally.leeway.most_dissent)
+            results = results._replace(tally=tally._replace(copies=copies, leeway=leeway))
         self.inner.fill(queries, results._replace(lists=found), workers)
 
         def unfold(block: slice) -> None:
@@ -190,8 +212,9 @@ class DistinctIndex(Index):
 
         workers.map(unfold, workers.split(len(queries), lists.ids.shape[1] * UNFOLD_NS))
 
-    def _copies(self, terms: Terms, workers: Workers) -> Copies:
+    def _copies(self, tally: Tally, workers: Workers) -> Copies:
         """Return the chains, with the long ones summed. Views of the same terms are summed once."""
+        terms = tally.terms
         key = [part.__array_interface__ for part in terms[:2] if part.size], terms[2:]
         known, _, copies = _summed.get(self, (None, None, Copies()))
         if known != key:
@@ -208,8 +231,12 @@ class DistinctIndex(Index):
             n_shares = min(workers.count, MOST_SHARES, self.n_rows // SHARE_ROWS + 1)
             totals = reduce(iadd, workers.map(add_up, even_slices(self.n_rows, n_shares)))
             copies = Copies(frozen(heads), following, frozen(totals), frozen(sizes))
-            # Keeping the terms keeps their addresses from being used again.
-            _summed[self] = key, terms, copies
+        if tally.leeway.most_dissent >= 0 and not len(copies.codes):
+            shared = terms.codes[self._chains.firsts, 0, 0]
+            _mark_mixed(self._numbers, terms.codes, shared)
+            copies = copies._replace(codes=frozen(shared))
+        # Keeping the terms keeps their addresses from being used again.
+        _summed[self] = key, terms, copies
         return copies
 
     @property

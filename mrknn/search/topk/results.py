@@ -13,7 +13,17 @@ from mrknn.jit.arrays import frozen
 from mrknn.jit.compiling import inlined, kernel, subroutine
 from mrknn.jit.references import by_reference
 from mrknn.search.topk.lists import NO_ROW, Lists, not_after, offer
-from mrknn.search.topk.ties import COUNTS, NO_TALLY, Tally, Ties, forget, slot_of, tally_row
+from mrknn.search.topk.ties import (
+    COUNTS,
+    NO_LEEWAY,
+    NO_TALLY,
+    Leeway,
+    Tally,
+    Ties,
+    forget,
+    slot_of,
+    tally_row,
+)
 from mrknn.search.topk.totals import Terms
 
 NO_BOUNDS = frozen(np.empty(0))
@@ -24,10 +34,12 @@ class Collector(NamedTuple):
 
     With `terms`, it is the totals of the rows that are as far as the k-th but have no place. With
     `is_radius` too, it is those of all the rows within the starting bound that have no place.
+    With any `leeway`, lists may be fit only for the vote.
     """
 
     terms: Terms | None = None
     is_radius: bool = False
+    leeway: Leeway = NO_LEEWAY
 
 
 NEAREST = Collector()

@@ -30,11 +30,13 @@ from mrknn.jit.simd import (
 from mrknn.search.topk.rank import RankScratch
 from mrknn.search.topk.refine import refine
 from mrknn.search.topk.results import Results, bound_of, starting_bound
+from mrknn.search.topk.verdict import list_unmeasured
 
 # No row whose key is above `bound` can be a neighbour. A shortlist is reviewed once `count` rows
-# are `due`. The query's list holds `n_listed` measured rows.
+# are `due`. The query's list holds `n_listed` measured rows. The first slot keeps the
+# `credit` of all their polls for a landslide.
 STATE = np.dtype(
-    [("bound", "f8"), *((name, "i8") for name in ("count", "due", "query", "n_listed"))]
+    [("bound", "f8"), *((name, "i8") for name in ("count", "due", "query", "n_listed", "credit"))]
 )
 # These cover the rounding of keys to float32, and its underflow.
 KEY_SLACK = 1 + 1e-6
@@ -71,7 +73,7 @@ class Shortlists(NamedTuple):
             np.empty(shape, np.float32),
             np.empty(shape, np.float32),
             np.empty(shape, np.int32),
-            np.empty(n_slots, STATE),
+            np.zeros(n_slots + 4, STATE)[2:-2],
             np.empty(2 * k + LANES, np.float32),
             np.empty(shape[1], np.int32),
             RankScratch.empty(shape[1] + k),
@@ -226,7 +228,11 @@ def review(shortlists: Shortlists, slot: int, refiner: Any) -> None:
 @inlined
 def conclude(shortlists: Shortlists, slot: int, refiner: Any) -> None:
     """Complete a query's neighbour list."""
-    state = shortlists.states[slot]
-    if state.count > shortlists.k + 2:
+    state, results = shortlists.states[slot], shortlists.results
+    if state.count > shortlists.k + 2 * (not results.tally.leeway.ignores_order):
         _prune(shortlists, slot)
-    _measure(shortlists, slot, refiner, 0)
+    positions = shortlists.positions[slot, : state.count]
+    if state.n_listed or not list_unmeasured(
+        results, state.query, positions, refiner, shortlists.states[0]
+    ):
+        _measure(shortlists, slot, refiner, 0)

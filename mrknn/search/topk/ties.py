@@ -17,6 +17,8 @@ from mrknn.jit.references import by_reference
 from mrknn.search.topk.totals import Terms, add_signed
 
 NO_SLOT = -1
+# The class of a chain whose rows differ, and the size of any chain this long or longer.
+MIXED = LONGEST_SIZE = 255
 # Rows add nothing but their count.
 COUNTS = Terms.of(np.empty((0, 0), np.uint8), np.empty((0, 0)), 0)
 
@@ -28,17 +30,32 @@ class Ties(NamedTuple):
     totals: NDArray[np.int64]
 
 
+class Leeway(NamedTuple):
+    """What a vote would not notice, for `verdict`.
+
+    `most_dissent` is how many neighbours can differ from the class of all the rest. It is negative,
+    unless the terms are one output's, with at most `MIXED` classes.
+    """
+
+    most_dissent: int = -1
+    ignores_order: bool = False
+
+
+NO_LEEWAY = Leeway()
+
+
 class Copies(NamedTuple):
     """What the rows of an index stand for, if each is a chain of training rows.
 
     A head is a chain's first row, or `~n` for a long chain whose totals are `totals[n]`. Its size
-    stops at 255.
+    stops at `LONGEST_SIZE`. `codes` are the chains' classes, if landslides are looked for.
     """
 
     heads: NDArray[np.int32] = frozen(np.empty(0, np.int32))
     following: NDArray[np.int32] = frozen(np.empty(0, np.int32))
     totals: NDArray[np.int64] = frozen(np.empty((0, 0), np.int64))
     sizes: NDArray[np.uint8] = frozen(np.empty(0, np.uint8))
+    codes: NDArray[np.uint8] = frozen(np.empty(0, np.uint8))
 
 
 @by_reference
@@ -51,13 +68,21 @@ class Tally(NamedTuple):
     terms: Terms
     is_radius: bool
     copies: Copies
+    leeway: Leeway = NO_LEEWAY
 
     @classmethod
-    def empty(cls, n_queries: int, terms: Terms, is_radius: bool, copies: Copies) -> "Tally":
+    def empty(
+        cls,
+        n_queries: int,
+        terms: Terms,
+        is_radius: bool,
+        copies: Copies,
+        leeway: Leeway = NO_LEEWAY,
+    ) -> "Tally":
         """Return a tally with nothing in it, given terms `as_bytes`."""
         slots, totals = np.empty(n_queries, np.int32), np.empty((n_queries, terms.width), np.int64)
         slots.fill(NO_SLOT)
-        return cls(slots, totals, np.zeros(1, np.int64), terms, is_radius, copies)
+        return cls(slots, totals, np.zeros(1, np.int64), terms, is_radius, copies, leeway)
 
     def with_slots(self, slots: NDArray[np.int32]) -> "Tally":
         """Return the same tally, for other queries."""
@@ -112,7 +137,7 @@ def is_crowded_out(tally: Tally, distances: NDArray[np.float64], ids: NDArray[np
 @subroutine
 def tally_row(tally: Tally, query: int, row: int) -> None:
     """Add one of an index's rows to a query's totals."""
-    totals, (heads, following, sums, _) = tally.totals[slot_of(tally, query)], tally.copies
+    totals, (heads, following, sums, _, _) = tally.totals[slot_of(tally, query)], tally.copies
     row = heads[row] if len(heads) else row
     for column in range(len(totals) if row < 0 else 0):
         totals[column] += sums[~row, column]
