@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 from queue import Empty, SimpleQueue
 from typing import Self, TypeVar
 
@@ -16,7 +16,9 @@ from mrknn.jit.pool import Pool, borrow_pool, return_pool
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Handing work to a thread takes about 50 microseconds; a task should be worth several times that.
+# The caller is given this much more work than a thread that must first wake. Ending last, it need
+# not be woken itself. A task should be worth more than that.
+HEAD_START_NS = 150_000
 SHORTEST_TASK_NS = 250_000
 # Each task is this part of what is left of a thread's share, down to a small part of the whole
 # share. So there are about a dozen, and threads end together however uneven the work.
@@ -128,14 +130,13 @@ class Workers:
             return [slice(0, n_items)]
         fewest = min(max(fewest, int(SHORTEST_TASK_NS / item_ns)), most)
         n_shares = max(min(self.count, n_items // fewest), 1)
-        size = -(-n_items // n_shares)
-        runs = list(pairwise(_tapering_edges(size, max(fewest, size // FINEST_PART), most)))
-        tasks = _Runs(
-            slice(first + start, min(first + stop, n_items))
-            for first in range(0, n_items, size)
-            for start, stop in runs
-            if first + start < n_items
-        )
+        lead = int(HEAD_START_NS / item_ns) if n_shares > 1 and n_items <= most else 0
+        size = -(-(n_items - lead) // n_shares)
+        edges = _tapering_edges(size, max(fewest, size // FINEST_PART), most)[1:]
+        ends = {
+            min(first + edge, n_items) for first in range(lead, n_items, size) for edge in edges
+        }
+        tasks = _Runs(starmap(slice, pairwise([0, *sorted(ends)])))
         tasks.total_ns = n_items * item_ns
         return tasks
 

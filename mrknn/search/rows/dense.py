@@ -78,23 +78,23 @@ def check_values(rows: NDArray[Any], workers: Workers, *, allow_nan: bool = Fals
         workers.map(check, _chunks(rows, workers))
 
 
+def _copy_as(rows: NDArray[Any], dtype: type, workers: Workers) -> tuple[NDArray[Any], bool]:
+    copy: NDArray[np.floating] = np.empty(rows.shape, dtype)
+    whole = workers.map(
+        lambda chunk: _copy_whole(as_floats(rows[chunk]).ravel(), copy[chunk].ravel()),
+        _chunks(rows, workers),
+    )
+    return frozen(copy), all(whole)
+
+
 def _narrowest_copy(rows: NDArray[Any], workers: Workers) -> tuple[NDArray[np.floating], bool]:
     """Return a frozen copy, in float32 if that loses nothing, and whether all is in range."""
-
-    def copied(part: NDArray[Any], dtype: type) -> tuple[NDArray[np.floating], bool]:
-        copy: NDArray[np.floating] = np.empty(part.shape, dtype)
-        whole = workers.map(
-            lambda chunk: _copy_whole(as_floats(part[chunk]).ravel(), copy[chunk].ravel()),
-            _chunks(part, workers),
-        )
-        return frozen(copy), all(whole)
-
-    if copied(rows[:: max(len(rows) // NARROWING_SAMPLE_ROWS, 1)], np.float32)[1]:
-        copy, whole = copied(rows, np.float32)
+    if _copy_as(rows[:: max(len(rows) // NARROWING_SAMPLE_ROWS, 1)], np.float32, workers)[1]:
+        copy, whole = _copy_as(rows, np.float32, workers)
         if whole:
             return copy, whole
         del copy
-    return copied(rows, np.float64)
+    return _copy_as(rows, np.float64, workers)
 
 
 def float_rows(rows: NDArray[Any], workers: Workers) -> NDArray[np.floating]:
