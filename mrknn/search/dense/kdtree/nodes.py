@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.jit.arrays import CACHE_LINE, frozen
-from mrknn.jit.compiling import kernel
+from mrknn.jit.compiling import inlined, kernel
 from mrknn.jit.simd import prefetch
 from mrknn.jit.workers import Workers
 
@@ -27,53 +27,46 @@ NODE = np.dtype(
 )
 Nodes: TypeAlias = NDArray[Any]
 
-# Points descend a level at a time in batches, so that their chains of loads overlap.
-BATCH_BYTES = 32768
-MOST_BATCH_POINTS = 512
-FEWEST_BATCH_POINTS = 64
-# Each step fetches its part of the next batch. If that is more than this, as with long points and
-# short paths, it is quicker to wait for just the values that a path reads.
-MOST_FETCHED_BYTES = 4 * CACHE_LINE
-ROUTE_NS = 12
+# Points descend eight abreast, so that their chains of loads overlap.
+ABREAST = 8
+PREFETCH_POINTS = 32
+# For longer points, it is quicker to wait for just the values that a path reads.
+MOST_FETCHED_BYTES = 2048
+ROUTE_NS = 10
+
+
+@inlined
+def _step(points: NDArray[Any], point: int, nodes: Nodes, at: int) -> Any:
+    """Return the node below `at` on a point's path, or `at` itself if it is a leaf."""
+    node = nodes[np.uint64(at)]
+    below = points[np.uint64(min(point, len(points) - 1)), node.feature] < node.plane
+    return max(np.int64(node.child) + 1 - below, at)
+
+
+@inlined
+def _child(nodes: Nodes, at: int) -> Any:
+    return nodes[np.uint64(at)].child
 
 
 @kernel
-def _descend(
-    points: NDArray[Any], nodes: Nodes, homes: NDArray[np.uint32], batch: NDArray[np.uint32]
-) -> None:
-    width, line, pace = points.shape[1], CACHE_LINE // points.itemsize, np.int64(0)
-    for first in range(0, len(points), len(batch)):
-        n_moving = np.uint64(min(len(batch), len(points) - first))
-        for at in range(n_moving):
-            batch[at] = first + np.int64(at)
-            homes[batch[at]] = 0
-        ahead, n_steps = (first + len(batch)) * width, np.int64(1)
-        while n_moving and nodes[0].child:
-            n_left = np.uint64(0)
-            for at in range(n_moving):
-                if width > line:
-                    prefetch(points, ahead)
-                if pace > line:
-                    for extra in range(1, MOST_FETCHED_BYTES // CACHE_LINE):
-                        prefetch(points, ahead + extra * line)
-                ahead += pace
-                point = batch[n_left] = batch[at]
-                node = nodes[homes[point]]
-                home = np.uint32(node.child + 1 - (points[point, node.feature] < node.plane))
-                homes[point] = home
-                n_left += np.uint64(nodes[home].child != 0)
-            n_moving, n_steps = n_left, n_steps + np.int64(n_moving)
-        pace = len(batch) * width // n_steps + 1
-        pace *= pace * points.itemsize <= MOST_FETCHED_BYTES
-
-
-def _route(points: NDArray[Any], nodes: Nodes, homes: NDArray[np.uint32]) -> None:
-    size = min(
-        max(BATCH_BYTES // (points.shape[1] * points.itemsize), FEWEST_BATCH_POINTS),
-        MOST_BATCH_POINTS,
-    )
-    # Padded, so that two threads' batches cannot share a cache line.
-    _descend(points, nodes, homes, np.empty(size + CACHE_LINE, np.uint32)[:size])
+def _descend(points: NDArray[Any], nodes: Nodes, homes: NDArray[np.uint32]) -> None:
+    width = points.shape[1]
+    n_fetched = ABREAST * width if width * points.itemsize <= MOST_FETCHED_BYTES else 0
+    for first in range(0, len(points), ABREAST):
+        for offset in range(0, n_fetched, CACHE_LINE // points.itemsize):
+            prefetch(points, (first + PREFETCH_POINTS) * width + offset)
+        a = b = c = d = e = f = g = h = 0
+        inner = _child(nodes, 0)
+        while inner:
+            a, b = _step(points, first, nodes, a), _step(points, first + 1, nodes, b)
+            c, d = _step(points, first + 2, nodes, c), _step(points, first + 3, nodes, d)
+            e, f = _step(points, first + 4, nodes, e), _step(points, first + 5, nodes, f)
+            g, h = _step(points, first + 6, nodes, g), _step(points, first + 7, nodes, h)
+            inner = _child(nodes, a) | _child(nodes, b) | _child(nodes, c) | _child(nodes, d)
+            inner |= _child(nodes, e) | _child(nodes, f) | _child(nodes, g) | _child(nodes, h)
+        found = a, b, c, d, e, f, g, h
+        for lane in range(min(len(points) - first, ABREAST)):
+            homes[first + lane] = found[lane]
 
 
 @kernel
@@ -101,7 +94,7 @@ def group_by_leaf(
     counts = np.zeros((len(runs), len(nodes)), np.int64)
 
     def route(task: int) -> None:
-        _route(rows[runs[task]], nodes, homes[runs[task]])
+        _descend(rows[runs[task]], nodes, homes[runs[task]])
         _count(homes[runs[task]], counts[task])
 
     workers.map(route, range(len(runs)))
@@ -125,11 +118,11 @@ def sort_by_leaf(
     if len(nodes) == 1:
         return frozen(keys), frozen(homes)
     if len(points) == 1:
-        _route(points, nodes, homes)
+        _descend(points, nodes, homes)
         return frozen(keys), frozen(homes)
 
     def route(run: slice) -> None:
-        _route(points[run], nodes, homes[run])
+        _descend(points[run], nodes, homes[run])
         keys[run] |= nodes["start"][homes[run]].astype(np.int64) << 32
 
     workers.map(route, workers.split(len(points), 2 * ROUTE_NS))
