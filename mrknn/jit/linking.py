@@ -14,7 +14,7 @@ from numba import types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
-from numba.core.typed_passes import NopythonRewrites
+from numba.core.typed_passes import IRLegalization, NopythonRewrites
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin
@@ -51,11 +51,11 @@ class _Fragment(_Whole):
 
 
 class Pipeline(compiler.Compiler):
-    """Numba's passes, less those for closures and array expressions, which kernels never hold."""
+    """Numba's passes, less those for closures, array expressions and releasing references."""
 
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
-        unused = InlineClosureLikes, NopythonRewrites
+        unused = InlineClosureLikes, NopythonRewrites, IRLegalization
         pipeline.passes = [entry for entry in pipeline.passes if entry[0] not in unused]
         pipeline.finalize()
         if self.state.library is None:
