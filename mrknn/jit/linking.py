@@ -5,25 +5,55 @@ inside each caller, all the way up. Here a function becomes LLVM IR once for eac
 only the kernel at the top is linked and optimised.
 """
 
+import operator
 from collections.abc import Callable
 from functools import cache
+from types import FunctionType
 from typing import Any, TypeVar
 
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba import types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
-from numba.core.typed_passes import IRLegalization, NopythonRewrites
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.core.untyped_passes import InlineClosureLikes
-from numba.extending import lower_builtin
+from numba.extending import intrinsic, lower_builtin
+
+from mrknn.jit.llvm import loop_hint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels have no closures, array expressions, `with`, `raise`, literals or references to release.
+UNUSED_PASSES = {
+    "AnnotateTypes",
+    "FindLiterallyCalls",
+    "IRLegalization",
+    "InlineClosureLikes",
+    "InlineInlinables",
+    "InlineOverloads",
+    "LiteralPropagationSubPipelinePass",
+    "LiteralUnroll",
+    "MakeFunctionToJitFunction",
+    "NoPythonSupportedFeatureValidation",
+    "NopythonRewrites",
+    "RewriteDynamicRaises",
+    "WithLifting",
+}
 
 
 class _Whole(JITCodeLibrary):
     """A kernel's IR. It has no reference counts to prune, so one round of optimising is enough."""
+
+    def add_ir_module(self, module: Any) -> None:
+        """Keep LLVM from unrolling loops of unknown length, which are mostly short."""
+        hint = loop_hint(module, "llvm.loop.unroll.runtime.disable")
+        for function in module.functions:
+            places = {block: place for place, block in enumerate(function.blocks)}
+            for block, place in places.items():
+                jump = block.terminator
+                if isinstance(jump, ir.Branch) and places[jump.operands[0]] <= place:
+                    jump.set_metadata("llvm.loop", hint)
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -50,13 +80,35 @@ class _Fragment(_Whole):
         self._finalized = True
 
 
+def _extreme(beats: Callable[..., Any]) -> Any:
+    """Declare `min` or `max` of two numbers. Numba's own compile a function for each two types."""
+
+    def typer(typing: Any, first: Any, second: Any) -> Any:
+        kind = typing.unify_types(first, second)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            compare = context.get_function(beats, types.boolean(kind, kind))
+            return builder.select(compare(builder, values[::-1]), values[1], values[0])
+
+        return kind(kind, kind), emit
+
+    return intrinsic(typer)
+
+
+_BUILTINS = {"min": _extreme(operator.lt), "max": _extreme(operator.gt)}
+
+
 class Pipeline(compiler.Compiler):
-    """Numba's passes, less those for closures, array expressions and releasing references."""
+    """Numba's passes, less `UNUSED_PASSES`."""
+
+    def compile_extra(self, function: Any) -> Any:
+        names = function.__globals__ | _BUILTINS
+        return super().compile_extra(FunctionType(function.__code__, names))
 
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
-        unused = InlineClosureLikes, NopythonRewrites, IRLegalization
-        pipeline.passes = [entry for entry in pipeline.passes if entry[0] not in unused]
+        passes = pipeline.passes
+        pipeline.passes = [entry for entry in passes if entry[0].__name__ not in UNUSED_PASSES]
         pipeline.finalize()
         if self.state.library is None:
             self.state.library = _Whole(

@@ -95,3 +95,10 @@ def greater(builder: Any, left: Any, right: Any) -> Any:
 
 def lesser(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+def loop_hint(module: Any, name: str) -> Any:
+    """Return the "llvm.loop" metadata for a jump back to the start of a loop."""
+    hint = ir.values.MDValue(module, [], name=str(len(module.metadata)))
+    hint.operands = hint, module.add_metadata([name])
+    return hint

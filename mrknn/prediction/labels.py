@@ -43,7 +43,7 @@ def _number_by_appearance(
             digest = (digest ^ digest >> HALF ^ np.uint64(words[row, word])) * GOLDEN_RATIO
         slot = digest >> np.uint64(64 - TABLE_BITS)
         while table[slot, 1] and table[slot, 0] != digest:
-            slot = (slot + np.uint64(1)) % np.uint64(2**TABLE_BITS)
+            slot = (slot + np.uint64(1)) % np.uint64(1 << TABLE_BITS)
         if not table[slot, 1]:
             if n_classes == len(firsts):
                 return 0

@@ -74,7 +74,7 @@ def _spread(scratch: RankScratch, count: int) -> _Bins:
         starts[own] += 1
     end = n_pairs = 0
     for at in range(count):
-        end, n_pairs = end + starts[at], n_pairs + starts[at] ** 2
+        end, n_pairs = end + starts[at], n_pairs + starts[at] * starts[at]
         starts[at] = end
     starts[count] = count
     for at in range(count):

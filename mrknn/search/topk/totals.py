@@ -86,7 +86,7 @@ def _code_of(codes: NDArray[Any], row: int, output: int) -> Any:
 @subroutine
 def _add_amount(amount: float, exponent: int, totals: NDArray[np.int64], first: int) -> None:
     fraction, top = math.frexp(amount)
-    digits, place = np.int64(abs(fraction) * 2.0**FLOAT_BITS), top - FLOAT_BITS - exponent
+    digits, place = np.int64(abs(fraction) * (1 << FLOAT_BITS)), top - FLOAT_BITS - exponent
     digits, place = digits >> min(max(-place, 0), FLOAT_BITS), max(place, 0)
     sign, at, shift = -1 if amount < 0 else 1, first + place // LIMB_BITS, place % LIMB_BITS
     while digits:

@@ -53,12 +53,12 @@ def _choose_plane(rows: NDArray[Any], members: NDArray[np.int32], scratch: _Spli
     """Return a sample's most varied feature, its mean, and whether it dominates the rest."""
     sums, squares = scratch.sums, scratch.squares
     step = len(members) / SPLIT_SAMPLE
-    pivot = rows[members[int(step / 2)]]
+    pivot = rows[members[np.int64(step / 2)]]
     for feature in range(len(pivot)):
         sums[feature] = squares[feature] = 0.0
     for draw in range(1, SPLIT_SAMPLE):
         # Uneven steps, so that periodic data cannot fall in with them.
-        row = rows[members[int(step * (draw + (draw * draw * 5 & 15) / 16))]]
+        row = rows[members[np.int64(step * (draw + (draw * draw * 5 & 15) / 16))]]
         for feature in range(len(pivot)):
             gap = np.float64(row[feature]) - pivot[feature]
             sums[feature] += gap

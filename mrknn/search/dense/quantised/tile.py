@@ -17,7 +17,18 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from mrknn.jit.llvm import INT32, address, call, greater, instruction, read, splat, suffix, write
+from mrknn.jit.llvm import (
+    INT32,
+    address,
+    call,
+    greater,
+    instruction,
+    loop_hint,
+    read,
+    splat,
+    suffix,
+    write,
+)
 from mrknn.jit.simd import LANES
 from mrknn.jit.targets import QUAD, TARGET, add_short_products, as_lanes
 
@@ -152,10 +163,7 @@ def _loop(builder: Any, start: Any, stop: Any, step: int) -> Iterator[Any]:
     index.add_incoming(following := builder.add(index, _INDEX(step)), builder.block)
     after = builder.append_basic_block("after")
     branch = builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
-    module = builder.module
-    hint = ir.values.MDValue(module, [], name=str(len(module.metadata)))
-    hint.operands = hint, module.add_metadata(["llvm.loop.unroll.disable"])
-    branch.set_metadata("llvm.loop", hint)
+    branch.set_metadata("llvm.loop", loop_hint(builder.module, "llvm.loop.unroll.disable"))
     builder.position_at_end(after)
 
 
