@@ -130,7 +130,8 @@ class Workers:
             return [slice(0, n_items)]
         fewest = min(max(fewest, int(SHORTEST_TASK_NS / item_ns)), most)
         n_shares = max(min(self.count, n_items // fewest), 1)
-        lead = int(HEAD_START_NS / item_ns) if n_shares > 1 and n_items <= most else 0
+        has_lead = n_shares > 1 and n_items <= most
+        lead = min(int(HEAD_START_NS / item_ns), fewest - 1) if has_lead else 0
         size = -(-(n_items - lead) // n_shares)
         edges = _tapering_edges(size, max(fewest, size // FINEST_PART), most)[1:]
         ends = {
@@ -141,15 +142,15 @@ class Workers:
         return tasks
 
     def map(
-        self, function: Callable[[Task], Result], tasks: Sequence[Task], *, report: bool = False
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], *, report: float = 0
     ) -> list[Result]:
-        """Return `function(task)` for each task. With `report`, they count as one whole search."""
+        """Return `function(task)` for each task. They `report` as this share of a whole search."""
         n_items = sum(map(_size_of, tasks)) if report else 0
 
         def run(task: Task) -> Result:
             result = function(task)
             if n_items and self._progress is not None:
-                self._progress(_size_of(task) / n_items)
+                self._progress(report * _size_of(task) / n_items)
             return result
 
         only_waits = report and not (isinstance(tasks, _Runs) and tasks.total_ns < BRIEF_SEARCH_NS)

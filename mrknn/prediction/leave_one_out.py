@@ -1,11 +1,14 @@
 """Leave-one-out: search for one neighbour more, and drop each query's own row."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mrknn.backends.engine import Engine
+from mrknn.backends.threads import ThreadingBackend
 from mrknn.jit.arrays import all_frozen, frozen
 from mrknn.jit.compiling import kernel
 from mrknn.jit.workers import even_slices
@@ -15,6 +18,7 @@ from mrknn.search import Method, Workers
 from mrknn.search.topk.lists import NO_ROW, Lists
 from mrknn.search.topk.ties import COUNTS
 from mrknn.search.topk.totals import Terms, add_row, add_signed
+from mrknn.sources import ArraySource
 from mrknn.sources.base import Block, as_array
 
 # The spread of a score is over this many parts, so that it compares with five-fold validation's.
@@ -116,6 +120,26 @@ def in_any_order(load: Callable[[slice], Block], n_rows: int) -> Callable[[slice
     whole = load(slice(0, n_rows))
     order = np.argsort(whole.rows[:, 0])
     return lambda run: whole.take(order[run])
+
+
+def as_self_join(engine: Engine, k: int) -> Engine:
+    """Return the engine that is quickest to search for all its rows, in order."""
+    source = engine.source
+    if (
+        type(engine.backend) is not ThreadingBackend
+        or source.n_partitions > 1
+        or not source.is_indexed
+    ):
+        return engine
+    with Workers(engine.n_jobs) as workers:
+        block, *others = source.indexes(0, workers)
+        join = None if others else block.searcher.self_join(k, workers)
+    if join is None:
+        return engine
+    backend = ThreadingBackend()
+    backend.batch_bytes = sys.maxsize
+    joined = ArraySource.holding(source.shape, [block._replace(searcher=join)])
+    return engine._replace(source=joined, backend=backend)
 
 
 def deal(codes: Codes) -> NDArray[np.uint8]:

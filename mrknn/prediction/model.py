@@ -14,7 +14,7 @@ from mrknn.mapreduce.hits import NO_TIES
 from mrknn.mapreduce.request import Request
 from mrknn.prediction.accuracy import AccuracyCounter
 from mrknn.prediction.batches import Answerer, Batch, Places, join, places_of
-from mrknn.prediction.leave_one_out import deal, in_any_order
+from mrknn.prediction.leave_one_out import as_self_join, deal, in_any_order
 from mrknn.prediction.question import TIES, Question
 from mrknn.prediction.weights import Weights
 from mrknn.search import Method, Rows, Workers
@@ -180,6 +180,8 @@ class Model:
             answerer.lists or answerer.keeps or question.ties == "first"
         )
         engine = Engine(source, runtime.backend, runtime.n_jobs, runtime.verbose)
+        if queries is None and self.idle is None:
+            engine = as_self_join(engine, request.k)
         answers = engine.answer(load, n_queries, request, answerer.finish, n_bytes, reads_ids)
         return ((places_of(block), answer) for block, answer in answers)
 

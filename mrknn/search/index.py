@@ -61,6 +61,10 @@ class Index(ABC):
     def fill(self, queries: Rows, results: Results, workers: Workers) -> None:
         """Collect, once each, all the rows that are not strictly too far from each query."""
 
+    def self_join(self, k: int, workers: Workers) -> "Index | None":
+        """Return an index that is quicker for one search of all the rows themselves, if any is."""
+        return None
+
     def rows(self, start: int, stop: int) -> Rows:
         """Return a run of the rows that the index was built from."""
         return self._rows[start:stop]
@@ -91,7 +95,7 @@ def search_exhaustively(
             search(slice(0, n_queries), span, part)
             return part
 
-        parts = workers.map(search_span, spans, report=True)
+        parts = workers.map(search_span, spans, report=1)
         listed = zip(*(part.lists for part in parts), strict=True)
         select_listed(Lists(*map(np.hstack, listed)), results)
         for part in parts if len(results.tally.slots) else ():
@@ -99,4 +103,4 @@ def search_exhaustively(
         return
     fewest = min(BLOCK_QUERIES, n_queries // workers.count) if len(spans) > 1 else n_queries
     blocks = workers.split(n_queries, n_rows * pair_ns, fewest=max(fewest, 1), most=most_queries)
-    workers.map(lambda block: search(block, slice(0, n_rows), results), blocks, report=True)
+    workers.map(lambda block: search(block, slice(0, n_rows), results), blocks, report=1)

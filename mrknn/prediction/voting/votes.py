@@ -90,7 +90,8 @@ def _count_split(
         counts[code] = places * ballots.totals[slot, 1 + output * n_classes + code]
     for rank in range(end):
         counts[np.uint32(ballots.codes[row + rank, output])] += size if rank < start else places
-    winner = most = 0
+    winner: Any = 0
+    most = 0
     for at in range(n_classes if slot >= 0 else end):
         code = at if slot >= 0 else np.int64(ballots.codes[row + at, output])
         count, counts[code] = counts[code], 0

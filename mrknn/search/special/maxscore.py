@@ -206,5 +206,5 @@ def search_pruned(
         walk = _Walk(queries, order, np.empty(n_rests), scores, met, np.zeros(len(ceilings.peaks)))
         _search(ceilings, walk, (block.start, block.stop), results, is_open, workers.stop)
 
-    workers.map(search, workers.split(len(counts), QUERY_NS), report=True)
+    workers.map(search, workers.split(len(counts), QUERY_NS), report=1)
     return np.flatnonzero(is_open)

@@ -65,4 +65,4 @@ class PrecomputedIndex(Index):
                 select_edges(*graph[:2], graph.starts[block.start :], results.of(block))
 
         query_ns = len(graph.values) / n_queries * EDGE_NS if graph else self.n_rows * DISTANCE_NS
-        workers.map(select, workers.split(n_queries, query_ns), report=True)
+        workers.map(select, workers.split(n_queries, query_ns), report=1)

@@ -359,7 +359,7 @@ class SparseIndex(Index):
             _search(self._formula, self._parts, asked, own, results, scratch, workers.stop)
 
         query_ns = QUERY_NS + self.n_rows * ROW_NS
-        workers.map(search, workers.split(len(numbers), query_ns), report=True)
+        workers.map(search, workers.split(len(numbers), query_ns), report=1)
 
     def rows(self, start: int, stop: int) -> Rows:
         from scipy.sparse import csr_array

@@ -124,4 +124,4 @@ class VantageIndex(PairwiseIndex):
             )
 
         blocks = workers.split(len(queries), QUERY_NS, most=MOST_BLOCK_QUERIES)
-        workers.map(search, blocks, report=True)
+        workers.map(search, blocks, report=1)

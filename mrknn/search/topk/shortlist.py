@@ -65,10 +65,12 @@ class Shortlists(NamedTuple):
     understates: bool = False
 
     @classmethod
-    def empty(cls, n_slots: int, queries: NDArray[np.float64], results: Results) -> "Shortlists":
+    def empty(
+        cls, n_slots: int, queries: NDArray[np.float64], results: Results, room: int = 0
+    ) -> "Shortlists":
         """Return shortlists that are yet to begin."""
         k = results.lists.ids.shape[1]
-        shape = n_slots, room_for(k, queries.shape[1])
+        shape = n_slots, room or room_for(k, queries.shape[1])
         return cls(
             np.empty(shape, np.float32),
             np.empty(shape, np.float32),
@@ -91,6 +93,12 @@ def room_for(k: int, n_features: int) -> int:
 @method
 def key_of(refiner: Any, distance: float) -> Any:
     """Return a key above which a row is farther than `distance`. NaN rules nothing out."""
+
+
+@method
+def query_at(refiner: Any, queries: NDArray[np.float64], query: int) -> Any:
+    """Return a query in float64, inside a tuple, as Numba cannot return a bare view."""
+    return (queries[query],)
 
 
 @inlined
@@ -199,7 +207,7 @@ def _measure(shortlists: Shortlists, slot: int, refiner: Any, n_allowed: int) ->
     If there are many, those surely within the bound go first: their distances rule out most others.
     """
     state, results = shortlists.states[slot], shortlists.results
-    point = shortlists.queries[state.query]
+    (point,) = query_at(refiner, shortlists.queries, state.query)
     floor = state.bound if state.count > 2 * shortlists.k + 4 else np.inf
     while True:
         positions = shortlists.chosen[: _keep(shortlists, slot, floor)]

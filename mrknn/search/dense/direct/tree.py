@@ -154,4 +154,4 @@ class TreeIndex(BlockIndex):
             _search(tree, order[block], homes, shortlists, stack, workers.stop)
 
         query_ns = QUERY_NS * points.shape[1] * (results.lists.ids.shape[1] + points.shape[1])
-        workers.map(search, workers.split(len(points), query_ns), report=True)
+        workers.map(search, workers.split(len(points), query_ns), report=1)

@@ -243,6 +243,13 @@ def grow_tree(
     return Tree(nodes, frozen(order), frozen(leaves))
 
 
+def single_leaf(n_rows: int) -> Tree:
+    """Return the tree that splits nothing."""
+    nodes = np.zeros(1, NODE)
+    nodes["end"] = n_rows
+    return Tree(nodes, frozen(np.arange(n_rows, dtype=np.int32)), frozen(np.zeros(1, np.int32)))
+
+
 @kernel
 def join_boxes(nodes: Nodes, boxes: NDArray[np.float64]) -> None:
     """Fill in inner nodes' boxes from the leaves'. A box is its lowest and highest values."""

@@ -57,6 +57,11 @@ MEMBER_SHIFT = 16
 ROW_MASK = (1 << MEMBER_SHIFT) - 1
 
 
+def count_strip_rows(n_quads: int) -> int:
+    """Return how many rows of some width make a strip, in whole groups."""
+    return max(min(STRIP_BYTES // (QUAD * n_quads), STRIP_ROWS) // GROUP_ROWS, 1) * GROUP_ROWS
+
+
 class ScanRefiner(NamedTuple):
     """Measures the scan's shortlists, whose keys are distances between embedded points."""
 
@@ -103,7 +108,7 @@ class QuantisedQueries(NamedTuple):
     def empty(cls, n_queries: int, width: int, n_quads: int) -> "QuantisedQueries":
         """Return room for some queries, and for the unused end of their last vector or tile."""
         n_vectors = n_queries // LANES + 2
-        n_groups = max(min(STRIP_BYTES // (QUAD * n_quads), STRIP_ROWS) // GROUP_ROWS, 1)
+        n_groups = count_strip_rows(n_quads) // GROUP_ROWS
         tile = Tile(
             aligned((n_vectors, n_quads, LANES), np.int32),
             np.empty((n_vectors, -(-n_quads // CHUNK_QUADS), LANES), np.int32),
@@ -125,7 +130,7 @@ class QuantisedQueries(NamedTuple):
         return cls(tile, facts, np.empty(n_queries, np.int32), QuantiseScratch.empty(width), passed)
 
 
-class _Strip(NamedTuple):
+class Strip(NamedTuple):
     """Rows of a cell, from a position in the tree's order and a place in the panels."""
 
     position: int
@@ -145,7 +150,7 @@ def _passing(scores: Any, errors: Any, test: tuple[float, float]) -> int:
 
 
 @inlined
-def _gather(panels: Panels, strip: _Strip, tile: Tile, size: int, passed: _Passed) -> int:
+def _gather(panels: Panels, strip: Strip, tile: Tile, size: int, passed: _Passed) -> int:
     """Pack the rows that pass together, and return a bit for each member that has any.
 
     No branch depends on a row, and the members share each loop, whose end is hard to predict.
@@ -194,13 +199,15 @@ def _best_of(scores: Any, errors: Any, first: int, stop: int, stride: int) -> An
 
 
 @inlined
-def _keys(norm: Any, facts: Any, scores: Any, errors: Any, unit: float) -> Any:
+def keys_of(norm: Any, facts: Any, scores: Any, errors: Any, unit: float) -> Any:
+    """Return the least and the most that a vector of rows' keys can be."""
     least, most = distance_range(norm, facts, scores, errors)
     return convert(least * (1 / unit), np.float32), convert(most * (1 / unit), np.float32)
 
 
 @inlined
-def _facts_of(quantised: QuantisedQueries, slot: int) -> Any:
+def facts_of(quantised: QuantisedQueries, slot: int) -> Any:
+    """Return what the norm knows of a query."""
     facts, at = quantised.facts, np.uint64(slot)
     return facts[0, at], facts[1, at], facts[2, at], facts[3, at], facts[4, at]
 
@@ -209,12 +216,12 @@ def _facts_of(quantised: QuantisedQueries, slot: int) -> Any:
 def _pick(
     cells: Cells,
     cell: Any,
-    strip: _Strip,
+    strip: Strip,
     slot: int,
     queries: NDArray[np.int32],
     quantised: QuantisedQueries,
     shortlists: Shortlists,
-    refiner: ScanRefiner,
+    refiner: Any,
 ) -> None:
     """Shortlist the rows of a strip that pass for the `queries` of a tile, from `slot` on."""
     norm, panels, tile, passed = cells.norm, cells.panels, quantised.tile, quantised.passed
@@ -226,11 +233,11 @@ def _pick(
         dealt, doubts = tile.peaks, panels.peak_errors[strip.place // GROUP_VECTORS :]
         n_dealt = n_peaks
     for member in range(len(queries)):
-        state, facts = shortlists.states[queries[member]], _facts_of(quantised, slot + member)
+        state, facts = shortlists.states[queries[member]], facts_of(quantised, slot + member)
         if state.bound == np.inf:
             for first in range(0, n_lanes, LANES):
                 scores, errors = _best_of(dealt[member], doubts, first, n_dealt, n_lanes)
-                most = _keys(norm, facts, scores, errors, cell.unit)[1]
+                most = keys_of(norm, facts, scores, errors, cell.unit)[1]
                 store(shortlists.spare, first, minimum(most, broadcast(np.float32(np.inf))))
             tighten(shortlists, queries[member], bound_kth(shortlists.spare, n_lanes, shortlists.k))
         test = threshold(norm, facts, state.bound * cell.unit, cell.length)
@@ -242,19 +249,62 @@ def _pick(
         query, end, facts = (
             queries[member],
             passed.ends[member],
-            _facts_of(quantised, slot + member),
+            facts_of(quantised, slot + member),
         )
         state = shortlists.states[query]
         while first < end:
             is_full = False
             while first < end and not is_full:
                 scores, errors = load(passed.scores, first), load(passed.errors, first)
-                least, most = _keys(norm, facts, scores, errors, cell.unit)
+                least, most = keys_of(norm, facts, scores, errors, cell.unit)
                 lanes = not_above(least, state.bound) & first_lanes(end - first)
                 is_full = add(shortlists, query, lanes, load(passed.positions, first), least, most)
                 first = min(first + LANES, end)
             if state.count >= state.due:
                 review(shortlists, query, refiner)
+
+
+@inlined
+def quantise_queries(
+    cells: Cells,
+    leaf: int,
+    points: NDArray[Any],
+    numbers: NDArray[np.int32],
+    quantised: QuantisedQueries,
+) -> None:
+    """Put some of the points in the first slots, as a leaf sees them."""
+    frame, scratch = frame_of(cells, cells.numbers[leaf]), quantised.scratch
+    for slot in range(0, len(numbers), LANES):
+        sizes = find_residuals(points, numbers[slot:], frame, scratch.residuals)
+        found = round_queries(cells.norm, sizes, frame, scratch, quantised.tile, slot)
+        for fact in range(N_FACTS):
+            store(quantised.facts[fact], slot, found[fact])
+
+
+@inlined
+def scan_tile(
+    cells: Cells,
+    cell: Any,
+    strip: Strip,
+    slot: int,
+    active: NDArray[np.int32],
+    quantised: QuantisedQueries,
+    shortlists: Shortlists,
+    refiner: Any,
+) -> int:
+    """Scan a strip for a tile of the `active` queries, from `slot` on. Return how many it holds."""
+    size, rows = len(active) - slot, (strip.place, strip.n_rows)
+    # The rows push these out of the cache.
+    for query in active[slot : slot + TILE_QUERIES]:
+        fetch_shortlist(shortlists, query)
+    if size > TILE_QUERIES - SMALL_TILE_QUERIES:
+        score_strip(cells.norm, TILE_QUERIES, cells.panels, rows, quantised.tile, slot)
+        size = min(size, TILE_QUERIES)
+    else:
+        score_strip(cells.norm, SMALL_TILE_QUERIES, cells.panels, rows, quantised.tile, slot)
+        size = min(size, SMALL_TILE_QUERIES)
+    _pick(cells, cell, strip, slot, active[slot : slot + size], quantised, shortlists, refiner)
+    return size
 
 
 @inlined
@@ -268,32 +318,14 @@ def scan_cell(
     refiner: ScanRefiner,
 ) -> None:
     """Scan a leaf for the queries in `active`."""
-    node, panels, norm, tile = cells.nodes[leaf], cells.panels, cells.norm, quantised.tile
-    cell, frame = cells.records[cells.numbers[leaf]], frame_of(cells, cells.numbers[leaf])
-    facts, scratch = quantised.facts, quantised.scratch
-    numbers = quantised.numbers[: len(active)]
+    node, cell = cells.nodes[leaf], cells.records[cells.numbers[leaf]]
+    numbers, strip_rows = quantised.numbers[: len(active)], quantised.tile.scores.shape[1]
     for slot in range(len(active)):
         numbers[slot] = shortlists.states[np.uint32(active[slot])].query
-    for slot in range(0, len(active), LANES):
-        sizes = find_residuals(points, numbers[slot:], frame, scratch.residuals)
-        found = round_queries(norm, sizes, frame, scratch, tile, slot)
-        for fact in range(N_FACTS):
-            store(facts[fact], slot, found[fact])
+    quantise_queries(cells, leaf, points, numbers, quantised)
     n_rows = node.end - node.start
-    for first in range(0, n_rows, tile.scores.shape[1]):
-        place, count = cell.place + first, min(n_rows - first, tile.scores.shape[1])
-        strip, slot = _Strip(node.start + first, place, count), 0
+    for first in range(0, n_rows, strip_rows):
+        strip = Strip(node.start + first, cell.place + first, min(n_rows - first, strip_rows))
+        slot = 0
         while slot < len(active):
-            size = len(active) - slot
-            # The rows push these out of the cache.
-            for query in active[slot : slot + TILE_QUERIES]:
-                fetch_shortlist(shortlists, query)
-            if size > TILE_QUERIES - SMALL_TILE_QUERIES:
-                score_strip(norm, TILE_QUERIES, panels, (place, count), tile, slot)
-                size = min(size, TILE_QUERIES)
-            else:
-                score_strip(norm, SMALL_TILE_QUERIES, panels, (place, count), tile, slot)
-                size = min(size, SMALL_TILE_QUERIES)
-            queries = active[slot : slot + size]
-            _pick(cells, cell, strip, slot, queries, quantised, shortlists, refiner)
-            slot += size
+            slot += scan_tile(cells, cell, strip, slot, active, quantised, shortlists, refiner)

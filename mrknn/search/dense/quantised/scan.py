@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mrknn.jit.arrays import frozen
 from mrknn.jit.compiling import inlined, kernel
 from mrknn.jit.references import by_reference
 from mrknn.jit.simd import (
@@ -31,6 +32,7 @@ from mrknn.search.dense.quantised.bounds import add_gaps, is_within
 from mrknn.search.dense.quantised.cells import Cells, build_cells
 from mrknn.search.dense.quantised.filter import QuantisedQueries, ScanRefiner, scan_cell
 from mrknn.search.dense.quantised.gaps import L1Norm, MaxNorm
+from mrknn.search.dense.quantised.join import SelfJoinIndex, prunes_much, repays_joining
 from mrknn.search.dense.quantised.pca import find_axes, sketch
 from mrknn.search.dense.quantised.squares import L2Norm
 from mrknn.search.dense.quantised.tile import LAYOUT
@@ -38,6 +40,7 @@ from mrknn.search.dense.repeats import fill_distinct, has_common_query
 from mrknn.search.index import Index, search_exhaustively
 from mrknn.search.metrics.named import Metric
 from mrknn.search.rows.dense import as_queries, own_rows
+from mrknn.search.rows.sampling import draw_rows
 from mrknn.search.topk.lists import Lists
 from mrknn.search.topk.results import Results
 from mrknn.search.topk.shortlist import ENTRY_BYTES, Shortlists, begin, conclude, room_for
@@ -50,6 +53,7 @@ SKETCHED_CELL_ROWS = 1024
 # What a block of queries may keep in cache.
 BLOCK_BYTES = 4 * 2**20
 MOST_KEPT_BYTES = 2 * 2**20
+PRUNING_SAMPLE = 24
 PREFETCH_QUERIES = 2
 PREFETCH_TESTS = 6
 PAIR_NS = 0.03
@@ -230,6 +234,18 @@ class QuantisedIndex(Index):
         if self._layout != LAYOUT:
             with Workers() as alone:
                 self._quantise(alone)
+
+    def self_join(self, k: int, workers: Workers) -> Index | None:
+        rows, embedding, cells = self._rows, self._embedding, self._cells
+        is_plain = isinstance(cells.norm, L2Norm) and self._axes is None
+        if embedding.understates or not (is_plain and repays_joining(rows.shape, k, workers.count)):
+            return None
+        sample = rows[draw_rows(len(rows), PRUNING_SAMPLE)]
+        lasts = rows[self.search(sample, k, workers).ids[:, -1]]
+        points = (embedding.place(frozen(part), workers, False) for part in (sample, lasts))
+        if prunes_much(cells, *map(as_queries, points)):
+            return None
+        return SelfJoinIndex(rows, self._formula, embedding, cells.norm)
 
     def fill(self, queries: NDArray[Any], results: Results, workers: Workers) -> None:
         if has_common_query(queries):

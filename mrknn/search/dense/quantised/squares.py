@@ -227,6 +227,12 @@ class L2Norm(_Codes):
         )
         return 2 * widened, floor
 
+    def reaches(self, facts: Any, scores: Any, errors: Any, bounds: Any) -> int:
+        """Make `threshold`'s first test with a bound for each row, for a query in the cell."""
+        square, _, error, _, _ = facts
+        widened = (bounds + error) * (1 + self.rounding)
+        return not_above(square * (1 - self.rounding), scores + widened * (errors * 2 + widened))
+
     def distance_range(self, facts: Any, scores: Any, errors: Any) -> Any:
         square, _, error, least_far, most_far = facts
         squares = square - scores + errors * errors
