@@ -12,7 +12,7 @@ from sklearn import neighbors
 from sklearn.datasets import load_iris
 
 import mrknn
-from benchmarks.timing import Report, describe_machine, figure, take_turns
+from benchmarks.timing import Report, describe_machine, figure, parse_options, take_turns
 from benchmarks.workloads import Workload, binary, embeddings, gaussian, generate, table, uniform
 
 N_QUERIES = 5000
@@ -143,7 +143,7 @@ def main() -> None:
     parser.add_argument(
         "--awkward", type=int, metavar="SIZE", help="time awkward data instead, at 1 or 10 times"
     )
-    options = parser.parse_args()
+    options = parse_options(parser)
     only = options.only or [""]
     report = Report()
     print(describe_machine("scikit-learn"))

@@ -12,11 +12,13 @@ import scipy.sparse
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.peers import K, mrknn, sparse_dot_topn
-from benchmarks.timing import Report, describe_machine, figure, take_turns
+from benchmarks.timing import Report, describe_machine, figure, parse_options, take_turns
+from benchmarks.workloads import load
 from mrknn import MRKNNClassifier
 
 Draw = Callable[[np.random.Generator, int], Any]
 N_TEXT_QUERIES = 5000
+N_PLACES = 4_000_000
 
 
 def places(rng: np.random.Generator, n_points: int) -> Any:
@@ -75,12 +77,24 @@ def _fit(kind: type, parameters: dict[str, Any], rows: Any, labels: Any) -> Any:
     return kind(K, n_jobs=-1, **parameters).fit(rows, labels).predict
 
 
+def _leave_one_out(report: Report, name: str, rows: Any, labels: Any, target: float) -> None:
+    """Time leave-one-out against the same rows given as queries."""
+    model = MRKNNClassifier(K).fit(rows, labels)
+    jobs = {"own": partial(model.predict, None), "given": partial(model.predict, rows)}
+    for job in jobs.values():
+        job()
+    own, given = (1000 * seconds for seconds in take_turns(jobs).values())
+    name, figures = f"Leave-one-out on {name}", map(figure, (own, given, given / own))
+    report.row([name, f"{len(rows):,}", "The rows as queries", *figures])
+    report.at_least(name, given / own, target)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder that holds arrays/")
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="cases whose names hold this")
     parser.add_argument("--sizes", nargs="+", type=int, default=[1, 10], help="factors of the rows")
-    options, report = parser.parse_args(), Report()
+    options, report = parse_options(parser), Report()
     print(describe_machine("scikit-learn"))
     report.table("Case", "Rows, queries", "Peer", "mrknn (ms)", "Peer (ms)", "Times faster")
 
@@ -105,6 +119,11 @@ def main() -> None:
         for factor in options.sizes if is_wanted(name) else ():
             points = draw(np.random.default_rng(0), factor * n_rows + n_queries)
             race(name, points, n_queries, fits, 1)
+    if options.data and is_wanted("Leave-one-out on glosses"):
+        _leave_one_out(report, "glosses", *load("glosses", options.data)[:2], 1.4)
+    for factor in options.sizes if is_wanted("Leave-one-out on repeated places") else ():
+        rows = places(np.random.default_rng(0), factor * N_PLACES)
+        _leave_one_out(report, "repeated places", rows, np.arange(len(rows)) % 3, 0)
     report.finish()
 
 

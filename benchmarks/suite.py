@@ -1,8 +1,6 @@
 """Time fit + predict beside every peer: on the two suites of --data, or on generated data."""
 
 import argparse
-import os
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,13 +10,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import HELD_TO_AVX2
 from benchmarks.chart import draw_chart
 from benchmarks.peers import POWERS, Contender, K, load_peers, mrknn
 from benchmarks.timing import (
     Report,
     describe_machine,
     figure,
+    parse_options,
     seconds_of,
     take_turns,
 )
@@ -40,15 +38,6 @@ SUITES: dict[str, tuple[Iterable[str], float, float]] = {
     "generated": (GENERATED, 1.5, 3),
 }
 OTHER_METRICS_SUITE = ("airline", "glosses", "fashion_mnist"), 4, 4
-AVX2_SETTINGS = {
-    "MRKNN_BENCHMARK_AVX2": "1",
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt",
-    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
-    "FAISS_OPT_LEVEL": "avx2",
-    "FAISS_SIMD_LEVEL": "AVX2",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-}
 
 
 def _prepare(
@@ -104,8 +93,7 @@ def _parse_options() -> argparse.Namespace:
     parser.add_argument("--metric", choices=POWERS, default="euclidean")
     parser.add_argument("--without", nargs="+", default=[], metavar="PEER")
     parser.add_argument("--chart", type=Path, help="where to save a chart of the speed-ups")
-    parser.add_argument("--avx2", action="store_true", help="hold every contender to AVX2")
-    return parser.parse_args()
+    return parse_options(parser)
 
 
 def _suites(options: argparse.Namespace) -> dict[str, tuple[Iterable[str], float, float]]:
@@ -123,15 +111,12 @@ def _means(speedups: Iterable[Sequence[float]]) -> list[float]:
 
 def main() -> None:
     options = _parse_options()
-    if options.avx2 and not HELD_TO_AVX2:
-        os.execve(sys.executable, sys.orig_argv, os.environ | AVX2_SETTINGS)
-
     report, metric = Report(), options.metric
     peers = {name: peer for name, peer in load_peers(metric).items() if name not in options.without}
     ours = {"mrknn": mrknn(metric=metric)}
     if not options.data:
         ours |= {name: mrknn(metric=metric, algorithm=name) for name in ("kd_tree", "brute")}
-    machine = describe_machine("scikit-learn") + (", held to AVX2" if HELD_TO_AVX2 else "")
+    machine = describe_machine("scikit-learn")
     print(machine)
     print("BLAS:", {lib["version"]: lib.get("architecture") for lib in threadpool_info()})
     columns, named = [*ours, *peers], ["scikit-learn"] if "scikit-learn" in peers else []

@@ -1,8 +1,11 @@
 """Time contenders in turns, and report figures against their targets."""
 
+import argparse
 import gc
 import math
+import os
 import platform
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
@@ -11,11 +14,31 @@ from typing import Any
 import llvmlite.binding
 from joblib import cpu_count
 
+from benchmarks import HELD_TO_AVX2
+
 # Long enough for a peer's idle OpenMP and BLAS threads to stop spinning.
 PAUSE_SECONDS = 0.15
 MOST_TURNS = 7
 # A contender takes no further turn once it has used this long.
 TURN_BUDGET_SECONDS = 3
+AVX2_SETTINGS = {
+    "MRKNN_BENCHMARK_AVX2": "1",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "FAISS_OPT_LEVEL": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+def parse_options(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """Parse the command line, with `--avx2` added. Given that, start the program again."""
+    parser.add_argument("--avx2", action="store_true", help="hold every contender to AVX2")
+    options = parser.parse_args()
+    if options.avx2 and not HELD_TO_AVX2:
+        os.execve(sys.executable, sys.orig_argv, os.environ | AVX2_SETTINGS)
+    return options
 
 
 def seconds_of(run: Callable[[], Any]) -> float:
@@ -25,10 +48,12 @@ def seconds_of(run: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def take_turns(contenders: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
+def take_turns(
+    contenders: Mapping[str, Callable[[], Any]], most_turns: int = MOST_TURNS
+) -> dict[str, float]:
     """Return each contender's best time. They must have been warmed up."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(MOST_TURNS):
+    for _ in range(most_turns):
         for name, run in contenders.items():
             if sum(times[name]) < TURN_BUDGET_SECONDS:
                 gc.collect()
@@ -45,7 +70,7 @@ def figure(value: float) -> str:
 def describe_machine(*packages: str) -> str:
     """Name the hardware and software that a run used."""
     versions = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", *packages))
-    cpu = llvmlite.binding.get_host_cpu_name()
+    cpu = llvmlite.binding.get_host_cpu_name() + ", held to AVX2" * HELD_TO_AVX2
     return f"{cpu_count()} cores ({cpu}), Python {platform.python_version()}, {versions}"
 
 
