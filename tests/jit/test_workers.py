@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from mrknn import MRKNNClassifier
-from mrknn.jit.workers import count_workers
+from mrknn.jit.workers import HEAD_START_NS, count_workers
 from mrknn.search import Workers
 from tests.search.data import draw
 
@@ -32,8 +32,14 @@ def test_tasks_cover_every_item_once_and_keep_their_order(count, n_items, item_n
 def test_each_threads_tasks_shrink_so_that_threads_end_together():
     sizes = [task.stop - task.start for task in Workers(2).split(64_000, 1e4)]
     first, second = sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :]
-    assert first == second == sorted(first, reverse=True)
+    assert first == pytest.approx(second, rel=0.01) and first == sorted(first, reverse=True)
     assert first[-1] < 2000 and len(first) < 16
+
+
+def test_the_caller_gets_more_of_a_short_job_than_a_thread_that_must_wake():
+    own, other = Workers(2).split(700, 1000)
+    assert own.start == 0 and own.stop == other.start and other.stop == 700
+    assert (own.stop - own.start) - (other.stop - other.start) == HEAD_START_NS // 1000
 
 
 def test_progress_counts_items():

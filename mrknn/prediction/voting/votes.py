@@ -86,6 +86,7 @@ def _count_split(
         start -= 1
     slot, row, n_classes = slot_of(ballots, query, end), query * len(distances), ballots.layout[0]
     size, places = end - start + (ballots.totals[slot, 0] if slot >= 0 else 0), k - start
+    code: Any
     for code in range(n_classes if slot >= 0 else 0):
         counts[code] = places * ballots.totals[slot, 1 + output * n_classes + code]
     for rank in range(end):
