@@ -51,6 +51,7 @@ class Fold(NeighborsPredictor):
 
     _held_out: Any
     _found: Batch
+    _kept: tuple[Question, list[NDArray[Any]]] | None
     _is_training = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -77,7 +78,14 @@ class Fold(NeighborsPredictor):
     def _answer(self, X: Any, all_k: bool, shares: bool = False) -> list[NDArray[Any]]:
         if X is not self._held_out:
             return super()._answer(X, all_k, shares)
-        return self._model.answer_found(self._found, self._question(all_k, shares), self._runtime)
+        question, max_k = self._question(all_k, shares), self._found.hits.lists.ids.shape[1]
+        # One pass predicts for every K. Shares for every K would take too much memory.
+        if shares or question.k > max_k:
+            return self._model.answer_found(self._found, question, self._runtime)
+        every = question._replace(k=max_k, first_k=1)
+        if self._kept is None or self._kept[0] != every:
+            self._kept = every, self._model.answer_found(self._found, every, self._runtime)
+        return [part[:, question.first_k - 1 : question.k].copy() for part in self._kept[1]]
 
     def _search(self, X: Any, k: int) -> Batch:
         return self._model.search(self._queries(X), Question(k, ties=self.ties), self._runtime)
@@ -107,10 +115,10 @@ class Fold(NeighborsPredictor):
 
     def _ask_scorer(self, rows: HeldOut, found: Batch, grid: Grid) -> NDArray[np.float64]:
         scorer = check_scoring(self, grid.scoring)
-        self._held_out, self._found = rows.X, found
+        self._held_out, self._found, self._kept = rows.X, found, None
         weighing = {} if rows.sample_weight is None else {"sample_weight": rows.sample_weight}
         scores = np.empty((grid.max_k, len(grid.weightings)))
-        for rank, choice in np.ndindex(scores.shape):
+        for choice, rank in np.ndindex(scores.T.shape):
             self.n_neighbors, self.weights = rank + 1, grid.weightings[choice]
             scores[rank, choice] = scorer(self, rows.X, rows.y, **weighing)
         return scores
