@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from copy import copy
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from mrknn.estimators.regressor import MRKNNRegressor
 from mrknn.estimators.tuning.classifier_cv import MRKNNClassifierCV
 from mrknn.jit.folders import writable_folder
 from mrknn.sources.stored.source import StoredSource
-from mrknn.tables.encode.frames import Column
+from mrknn.tables.encode.encoder import Encoder
 from mrknn.tables.read.raw import Kind
 
 METHODS = (
@@ -55,19 +56,26 @@ def _estimators_in(thing: Any, seen: set[int]) -> Iterator[NeighborsEstimator]:
             yield from _estimators_in(part, seen)
 
 
-def _cells(column: Column, n_queries: int) -> Any:
-    """Return made-up cells. Gaps stand in for categories and times."""
-    values = np.random.default_rng(0).random((n_queries, column.width))
-    if column.kind == Kind.VECTOR:
-        return pa.FixedSizeListArray.from_arrays(values.ravel(), column.width)
-    return values.ravel() if column.kind == Kind.NUMBER else pa.nulls(n_queries)
+def _table(encoder: Encoder, n_queries: int) -> pa.Table:
+    """Return made-up queries. Most have known categories, without which little can be pruned."""
+    rng, categories, cells = np.random.default_rng(0), iter(encoder.categories), {}
+    for place, column in enumerate(encoder.columns):
+        values = rng.random(n_queries * column.width)
+        if column.kind == Kind.VECTOR:
+            values = pa.FixedSizeListArray.from_arrays(values, column.width)
+        elif column.kind == Kind.CATEGORY:
+            known = list(islice(next(categories), n_queries)) or [""]
+            values = pa.array([None, *rng.choice(known, n_queries - 1).tolist()], pa.string())
+        elif column.kind == Kind.TIME:
+            values = pa.nulls(n_queries)
+        cells[column.name or str(place)] = values
+    return pa.table(cells)
 
 
 def _batches(model: Any, n_queries: int) -> list[Any]:
     """Return queries in each form that may take a path of its own."""
     if getattr(model, "scale", None):
-        columns = enumerate(model._model.encoder.columns)
-        return [pa.table({each.name or str(at): _cells(each, n_queries) for at, each in columns})]
+        return [_table(model._model.encoder, n_queries)]
     values = np.random.default_rng(0).random((n_queries, model.n_features_in_))
     dense = [form.astype(dtype) for form in (values, values.round()) for dtype in ("f8", "f4")]
     return [*dense, *map(csr_matrix, dense[:2])]
