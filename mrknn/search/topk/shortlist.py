@@ -75,6 +75,7 @@ class Shortlists(NamedTuple):
             np.empty(shape, np.float32),
             np.empty(shape, np.float32),
             np.empty(shape, np.int32),
+            # The padding keeps other threads' small arrays out of these cache lines.
             np.zeros(n_slots + 4, STATE)[2:-2],
             np.empty(2 * k + LANES, np.float32),
             np.empty(shape[1], np.int32),
