@@ -19,7 +19,8 @@ from mrknn.search.special.pairwise import PairwiseIndex, measure_pairs
 from mrknn.search.topk.results import Results
 from mrknn.search.topk.select import select_edges
 
-LEAF_ROWS = 16
+# Smaller leaves cost more calls in growing the tree than they save some hundreds of queries.
+LEAF_ROWS = 64
 # Fewer rows than this hold too few triangles to test the function.
 FEWEST_ROWS = 100
 # A function may round by these shares of a distance, as float32 does, and of a typical distance.
