@@ -70,7 +70,7 @@ def distance(formula: Any, sums: Sums, row: Point, query: Point) -> Any:
 def distances(formula: Any, sums: Sums) -> Any:
     """Return `distance` for a vector of rows, bit for bit, or NaN where sums are not enough.
 
-    Only a formula with no useful `key` has this.
+    Only a formula with no useful `key` has this. Its `size` must depend on the row alone.
     """
 
 

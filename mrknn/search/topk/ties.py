@@ -14,6 +14,7 @@ from mrknn.jit.arrays import frozen
 from mrknn.jit.compiling import inlined, subroutine
 from mrknn.jit.llvm import instruction
 from mrknn.jit.references import by_reference
+from mrknn.jit.simd import lowest_bit
 from mrknn.search.topk.totals import Terms, add_signed
 
 NO_SLOT = -1
@@ -135,12 +136,20 @@ def is_crowded_out(tally: Tally, distances: NDArray[np.float64], ids: NDArray[np
 
 
 @subroutine
+def tally_rows(tally: Tally, query: int, first: int, lanes: int) -> None:
+    """Add rows of an index to a query's totals: from `first` on, those with a bit in `lanes`."""
+    totals, (heads, following, sums, _, _) = tally.totals[slot_of(tally, query)], tally.copies
+    while lanes:
+        row, lanes = first + lowest_bit(lanes), lanes & lanes - 1
+        row = heads[row] if len(heads) else row
+        for column in range(len(totals) if row < 0 else 0):
+            totals[column] += sums[~row, column]
+        while row >= 0:
+            add_signed(tally.terms, row, totals, 1)
+            row = following[row] if len(heads) else -1
+
+
+@inlined
 def tally_row(tally: Tally, query: int, row: int) -> None:
     """Add one of an index's rows to a query's totals."""
-    totals, (heads, following, sums, _, _) = tally.totals[slot_of(tally, query)], tally.copies
-    row = heads[row] if len(heads) else row
-    for column in range(len(totals) if row < 0 else 0):
-        totals[column] += sums[~row, column]
-    while row >= 0:
-        add_signed(tally.terms, row, totals, 1)
-        row = following[row] if len(heads) else -1
+    tally_rows(tally, query, np.int64(row), np.int64(1))
