@@ -76,6 +76,8 @@ FINE_LENGTH = 32_000
 # They repay their cost on rows this wide and this few. Tuned on Gaussian rows.
 FEWEST_FINE_FEATURES = 512
 FINE_ROWS_A_FEATURE = 3
+# Squares are summed in float32 this many at a time, and then in float64.
+STAGE_FEATURES = 32
 # In a cell's unit, which is about its largest extent.
 FAR = 2.0
 THIN = 1 / 128
@@ -127,11 +129,10 @@ def _round(norm: Any, sizes: Any, n_quads: int, scratch: QuantiseScratch) -> Any
     usable, zeros = not_above(sizes, LARGEST), broadcast(np.float32(0))
     scale, n_codes = find_scales(norm, sizes, n_quads, scratch.residuals), count_codes(norm)
     scale, inverse = select(usable, scale, zeros), select(usable, np.float32(1) / scale, zeros)
-    squares = true_squares = errors = zeros
-    for first in range(0, n_quads, LANES // n_codes):
-        # Summing in two stages keeps the rounding small however many features there are.
+    squares, lengths, errors = broadcast(0.0), broadcast(0.0), zeros
+    for first in range(0, n_quads, STAGE_FEATURES // n_codes):
         square = true_square = error = zeros
-        for quad in range(first, min(first + LANES // n_codes, n_quads)):
+        for quad in range(first, min(first + STAGE_FEATURES // n_codes, n_quads)):
             word = broadcast(np.int32(0))
             for at in range(n_codes):
                 residual = load(scratch.residuals, (quad * n_codes + at) * LANES)
@@ -143,12 +144,12 @@ def _round(norm: Any, sizes: Any, n_quads: int, scratch: QuantiseScratch) -> Any
                 true_square = true_square + residual * residual
                 error = error + miss * miss
             store(scratch.words, quad * LANES, word)
-        squares, true_squares, errors = squares + square, true_squares + true_square, errors + error
-    step, lengths = convert(scale, np.float64), convert(true_squares, np.float64)
+        squares, errors = squares + convert(square, np.float64), errors + error
+        lengths = lengths + convert(true_square, np.float64)
+    step = convert(scale, np.float64)
     # The terms cover the rounding of the sum, of the residuals and misses, and underflow.
     misses = sqrt(convert(errors, np.float64) * 1.01 + lengths * 1e-11 + 1e-30)
-    squares = convert(squares, np.float64) * step * step
-    return step, squares, lengths, select(usable, misses, broadcast(np.inf))
+    return step, squares * step * step, lengths, select(usable, misses, broadcast(np.inf))
 
 
 @inlined
@@ -184,7 +185,7 @@ class L2Norm(_Codes):
     @classmethod
     def of(cls, n_rows: int, n_features: int) -> "L2Norm":
         """Return the norm for points of some shape."""
-        rounding = (n_features / LANES + LANES + 12) * 2.0**-22
+        rounding = (min(n_features, STAGE_FEATURES) + 13) * 2.0**-22
         is_fine = n_features >= max(n_rows / FINE_ROWS_A_FEATURE, FEWEST_FINE_FEATURES)
         return FineL2Norm(rounding, 0x80008000, 0) if is_fine else cls(rounding)
 
