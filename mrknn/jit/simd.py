@@ -165,11 +165,13 @@ lane_min = _across_lanes(lesser)
 def multiply_add(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
     """Return `vector * factor + addend`. Some CPUs round it once, so it must decide no result."""
 
+    is_vector = isinstance(factor, Vector)
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        factors = splat(builder, values[1], LANES)
+        factors = values[1] if is_vector else splat(builder, values[1], LANES)
         return _llvm_function("fmuladd")(builder, values[0], factors, values[2])
 
-    return vector(vector, vector.dtype, vector), emit
+    return vector(vector, vector if is_vector else vector.dtype, vector), emit
 
 
 @instruction

@@ -7,7 +7,7 @@ import pytest
 
 from mrknn.jit.arrays import frozen
 from mrknn.search import Metric, Workers
-from mrknn.search.dense.quantised import pca, scan
+from mrknn.search.dense.quantised import cells, pca, scan
 from mrknn.search.dense.quantised.pca import find_axes
 from mrknn.search.dense.quantised.scan import QuantisedIndex
 from tests import reference
@@ -18,6 +18,12 @@ from tests.search.dense.test_indexes import assert_same, search
 @pytest.fixture(autouse=True)
 def small_rows_get_axes(monkeypatch):
     monkeypatch.setattr(pca, "FEWEST_VALUES", 0)
+
+
+@pytest.fixture(params=["boxes", "boxes and rows' sketches"])
+def pruning(request, monkeypatch):
+    if request.param != "boxes":
+        monkeypatch.setattr(cells, "FEWEST_PROBED_FEATURES", 0)
 
 
 def mixed(n_factors, n_features=60, n_rows=5000, noise=0.0):
@@ -58,7 +64,7 @@ def test_rows_that_would_not_gain_get_no_axes(rows):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_neighbours_are_the_references_whatever_the_axes(kind, metric, monkeypatch):
+def test_neighbours_are_the_references_whatever_the_axes(kind, metric, pruning, monkeypatch):
     axes = np.linalg.qr(np.random.default_rng(0).normal(size=(19, pca.N_AXES)))[0]
     monkeypatch.setattr(scan, "find_axes", lambda _: frozen(pca.SHRINK * axes))
     # Cosine's points have two more features than its rows.
@@ -68,7 +74,7 @@ def test_neighbours_are_the_references_whatever_the_axes(kind, metric, monkeypat
 
 
 @pytest.mark.parametrize("offset", [0, 2.0**40, 2.0**52])
-def test_ties_at_a_boxs_edge_survive_the_sketches_rounding(offset):
+def test_ties_at_a_boxs_edge_survive_the_sketches_rounding(offset, pruning):
     steps = np.random.default_rng(0).permutation(10_000)
     points = offset + np.outer(steps, np.ones(60))
     rows, queries = points[steps % 2 == 0], points[steps % 2 == 1][:600]
@@ -78,7 +84,7 @@ def test_ties_at_a_boxs_edge_survive_the_sketches_rounding(offset):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_a_sketched_index_survives_pickling(dtype, metric):
+def test_a_sketched_index_survives_pickling(dtype, metric, pruning):
     rows, queries = np.split(mixed(4, noise=0.1).astype(dtype), [4950])
     with Workers() as workers:
         index = pickle.loads(pickle.dumps(QuantisedIndex(rows, Metric(metric), workers)))

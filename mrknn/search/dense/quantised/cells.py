@@ -34,11 +34,12 @@ from mrknn.search.dense.quantised.bounds import (
     place_frame,
     round_rows,
 )
-from mrknn.search.dense.quantised.pca import N_AXES, doubt_of
+from mrknn.search.dense.quantised.pca import FEWEST_PROBED_FEATURES, N_AXES, doubt_of
 from mrknn.search.dense.quantised.tile import GROUP_ROWS, PANEL_ROWS, Panels
 
 # A cell's rows lie in the panels from `place` on. `length` is the largest that the norm gives them.
-CELL = np.dtype([("unit", "f8"), ("length", "f8"), ("place", "i8")])
+# Rounding may move a row's sketch and a near query's `doubt` apart.
+CELL = np.dtype([("unit", "f8"), ("length", "f8"), ("place", "i8"), ("doubt", "f8")])
 # A centre is the median of three means of this many rows, which one outlier cannot drag away.
 CENTRE_SAMPLE = 8
 # A unit this far from its box's keeps residuals well within float32's range.
@@ -61,12 +62,21 @@ class Cells(NamedTuple):
     reaches: NDArray[np.float64]
     panels: Panels
     norm: Any
+    # Wide rows' sketches, placed as in the panels: (n_vectors, N_AXES, LANES).
+    sketches: NDArray[np.float64]
 
 
 @inlined
 def frame_of(cells: Cells, number: int) -> Frame:
     """Return the frame of a cell, by its place in `records`."""
     return Frame(cells.centres[number], cells.reaches[number], cells.records[number].unit)
+
+
+@inlined
+def vectors_of(cells: Cells, leaf: int) -> slice:
+    """Return which vectors of `cells.sketches` are a leaf's, if any are kept."""
+    node, place = cells.nodes[leaf], cells.records[cells.numbers[leaf]].place
+    return slice(place // LANES, (place + node.end - node.start + LANES - 1) // LANES)
 
 
 @inlined
@@ -170,15 +180,15 @@ def _pack(
 
 
 @kernel
-def _box_leaves(
-    points: NDArray[Any],
-    nodes: Nodes,
-    order: NDArray[np.int32],
-    leaves: NDArray[np.int32],
-    boxes: NDArray[np.float64],
-) -> None:
+def _pack_sketches(sketches: NDArray[np.float64], cells: Cells, leaves: NDArray[np.int32]) -> None:
     for leaf in leaves:
-        _widen_box(points, order[nodes[leaf].start : nodes[leaf].end], boxes[leaf])
+        members = cells.order[cells.nodes[leaf].start : cells.nodes[leaf].end]
+        _widen_box(sketches, members, cells.boxes[leaf])
+        vectors = cells.sketches[vectors_of(cells, leaf)]
+        for at in range(len(vectors) * LANES):
+            row = members[min(at, len(members) - 1)]
+            for axis in range(N_AXES):
+                vectors[at // LANES, axis, at % LANES] = sketches[row, axis]
 
 
 def _empty_boxes(n_boxes: int, width: int) -> NDArray[np.float64]:
@@ -194,7 +204,7 @@ def build_cells(
     nodes, leaves, n_features = frozen(tree.nodes), tree.leaves, points.shape[1]
     width = -(-n_features // LANES) * LANES
     total = _place_of(len(points), len(leaves))
-    records, numbers = np.empty(len(leaves), CELL), np.zeros(len(nodes), np.int32)
+    records, numbers = np.zeros(len(leaves), CELL), np.zeros(len(nodes), np.int32)
     n_quads = norm.scorer.count_quads(n_features)
     floats = aligned((3 * total + total // GROUP_ROWS * LANES,), np.float32)
     panels = Panels(
@@ -206,7 +216,9 @@ def build_cells(
     )
     boxes = _empty_boxes(len(nodes), width)
     centres, reaches = aligned((2, len(leaves), width), np.float64)
-    cells = Cells(nodes, tree.order, boxes, numbers, records, centres, reaches, panels, norm)
+    is_probed = sketches is not None and n_features >= FEWEST_PROBED_FEATURES
+    kept = aligned((total // LANES * is_probed, N_AXES, LANES), np.float64)
+    cells = Cells(nodes, tree.order, boxes, numbers, records, centres, reaches, panels, norm, kept)
 
     def pack(run: slice) -> None:
         sample = np.empty(3 * CENTRE_SAMPLE, np.int32)
@@ -217,11 +229,13 @@ def build_cells(
     workers.map(pack, workers.split(len(leaves), cell_values * PACK_VALUE_NS, most=most))
     if sketches is not None:
         doubts = doubt_of(boxes[leaves], n_features)
+        records["doubt"] = doubts * N_AXES**0.5
         boxes = _empty_boxes(len(nodes), N_AXES)
+        cells = cells._replace(boxes=boxes)
         workers.map(
-            lambda run: _box_leaves(sketches, nodes, tree.order, leaves[run], boxes),
+            lambda run: _pack_sketches(sketches, cells, leaves[run]),
             workers.split(len(leaves), len(points) / len(leaves) * BOX_SKETCH_NS),
         )
         boxes[leaves] += doubts[:, None, None] * [[-1], [1]]
     join_boxes(nodes, boxes)
-    return all_frozen(cells._replace(boxes=boxes))
+    return all_frozen(cells)

@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrknn.jit.arrays import frozen
-from mrknn.jit.compiling import kernel
-from mrknn.jit.simd import LANES, broadcast, load, multiply_add, store
+from mrknn.jit.compiling import inlined, kernel
+from mrknn.jit.simd import LANES, broadcast, load, multiply_add, not_above, store
 from mrknn.jit.workers import Workers
+from mrknn.search.metrics.formulas import SLACK, TINY_TOTAL
 from mrknn.search.rows.sampling import draw_rows
 
 # Whole vectors on every CPU.
@@ -27,6 +28,8 @@ SHRINK = 1 - 1e-9
 FEWEST_FEATURES = 36
 FEWEST_ROWS = 4096
 FEWEST_VALUES = 1_000_000
+# From this width, comparing a query's sketch with each of a cell's repays the scans that it spares.
+FEWEST_PROBED_FEATURES = 256
 SAMPLE_ROWS = 320
 ITERATIONS = 2
 # A tree splits along about this many axes. Sketches pay if a typical pair's squared distance along
@@ -80,6 +83,20 @@ def sketch(points: NDArray[Any], axes: NDArray[np.float64], workers: Workers) ->
 def doubt_of(boxes: NDArray[np.float64], n_features: int) -> NDArray[np.float64]:
     """Return by how much to widen the box of the sketches of the points in each of `boxes`."""
     return np.abs(boxes).max(axis=(1, 2)) * (n_features**1.5 * 2.0**-50)
+
+
+@inlined
+def has_near(vectors: NDArray[np.float64], guide: NDArray[np.float64], reach: float) -> bool:
+    """Whether a sketch may reach any of those in an array of shape (-1, `N_AXES`, `LANES`)."""
+    limit = reach * reach * SLACK + TINY_TOTAL
+    for vector in range(len(vectors)):
+        totals = broadcast(0.0)
+        for axis in range(N_AXES):
+            gaps = load(vectors, (vector * N_AXES + axis) * LANES) - guide[axis]
+            totals = multiply_add(gaps, gaps, totals)
+        if not_above(totals, limit):
+            return True
+    return False
 
 
 def _squares(points: NDArray[np.float64]) -> NDArray[np.float64]:
