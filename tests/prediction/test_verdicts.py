@@ -8,6 +8,7 @@ from mrknn.prediction.batches import Answerer, join
 from mrknn.prediction.question import Question
 from mrknn.search import Collector, Workers
 from mrknn.search.topk.ties import Leeway
+from mrknn.search.topk.verdict import UNMEASURED
 from tests import reference
 from tests.backends.checks import assert_same_bits
 from tests.prediction.models import HERE, fit, labels_of
@@ -60,6 +61,21 @@ def test_every_kind_of_vote_equals_that_from_measured_lists(metric, shape, k):
                 question = Question(k, first_k, weights, shares, ties="share")
                 expected = model.answer_found(measured, question, HERE)
                 assert_same_bits(model.answer(asked, question, HERE), expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("n_values", "k"), [(2, 10), (3, 40), (10**6, 10), (10**6, 3)])
+def test_wide_rows_that_are_sure_of_a_place_go_unmeasured(metric, n_values, k):
+    rng = np.random.default_rng(k)
+    rows, queries = np.split(rng.integers(n_values, size=(600, 600)) / n_values, [300])
+    model = fit(rows, labels_of(rng.integers(4, size=len(rows))), metric)
+    question = Question(k, k, shares=True, ties="share")
+    expected = model.answer_found(model.search(queries, question, HERE), question, HERE)
+    assert_same_bits(model.answer(queries, question, HERE), expected)
+    block = model.source.held[0]
+    with Workers() as workers:
+        collector = Collector(block.terms, leeway=Leeway(ignores_order=True))
+        assert (block.searcher.search(queries, k, workers, collector).distances == UNMEASURED).any()
 
 
 @pytest.mark.parametrize("shape", [(1500, 2, 12), (1500, 12, 2), (1500, 3, 10**6)])

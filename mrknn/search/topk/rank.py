@@ -24,7 +24,7 @@ BIN_REACH = 4
 
 @by_reference
 class RankScratch(NamedTuple):
-    """Measured rows. Distances are never negative, so their `bits` order them, with NaN last.
+    """Measured rows. Their `bits` order them, with NaN last: all negative distances are the same.
 
     `distances` and `ids` have a second half to spare.
     """

@@ -28,9 +28,9 @@ from mrknn.jit.simd import (
     store,
 )
 from mrknn.search.topk.rank import RankScratch
-from mrknn.search.topk.refine import refine
+from mrknn.search.topk.refine import refine, row_at
 from mrknn.search.topk.results import Results, bound_of, starting_bound
-from mrknn.search.topk.verdict import list_unmeasured
+from mrknn.search.topk.verdict import UNMEASURED, list_unmeasured
 
 # No row whose key is above `bound` can be a neighbour. A shortlist is reviewed once `count` rows
 # are `due`. The query's list holds `n_listed` measured rows. The first slot keeps the
@@ -43,6 +43,8 @@ KEY_SLACK = 1 + 1e-6
 TINY_KEY = 1e-37
 # Two keys and a position.
 ENTRY_BYTES = 12
+# From this width, it takes longer to measure a row than to see whether it is sure of a place.
+FEWEST_COSTLY_FEATURES = 512
 
 
 @by_reference
@@ -201,6 +203,11 @@ def _prune(shortlists: Shortlists, slot: int) -> None:
     _keep(shortlists, slot, -1.0)
 
 
+@inlined
+def _most_measured_at_once(shortlists: Shortlists) -> int:
+    return 2 * shortlists.k + 4
+
+
 @subroutine
 def _measure(shortlists: Shortlists, slot: int, refiner: Any, n_allowed: int) -> None:
     """Measure rows until at most `n_allowed` are left.
@@ -209,7 +216,7 @@ def _measure(shortlists: Shortlists, slot: int, refiner: Any, n_allowed: int) ->
     """
     state, results = shortlists.states[slot], shortlists.results
     (point,) = query_at(refiner, shortlists.queries, state.query)
-    floor = state.bound if state.count > 2 * shortlists.k + 4 else np.inf
+    floor = state.bound if state.count > _most_measured_at_once(shortlists) else np.inf
     while True:
         positions = shortlists.chosen[: _keep(shortlists, slot, floor)]
         state.n_listed = refine(
@@ -235,13 +242,42 @@ def review(shortlists: Shortlists, slot: int, refiner: Any) -> None:
 
 
 @inlined
+def _list_certain(shortlists: Shortlists, slot: int, refiner: Any) -> None:
+    """List, as if nearest, each row of a pruned shortlist that fewer than k others may precede.
+
+    Only the positions of the others are closed up, so they must then be measured all at once.
+    """
+    state, lists = shortlists.states[slot], shortlists.results.lists
+    least, positions, n_left = shortlists.least[slot], shortlists.positions[slot], 0
+    for at in range(state.count):
+        reach, n_rivals = _widened(shortlists, shortlists.most[slot, at] + TINY_KEY), 0
+        for first in range(0, state.count, LANES):
+            rivals = not_above(load(least, first), reach) & first_lanes(state.count - first)
+            n_rivals += count_bits(rivals)
+        if n_rivals <= shortlists.k and state.n_listed < shortlists.k - 1:
+            lists.distances[state.query, state.n_listed] = UNMEASURED
+            lists.ids[state.query, state.n_listed] = row_at(refiner, positions[at])[1]
+            state.n_listed += 1
+        else:
+            positions[n_left], n_left = positions[at], n_left + 1
+    state.count = n_left
+
+
+@inlined
 def conclude(shortlists: Shortlists, slot: int, refiner: Any) -> None:
     """Complete a query's neighbour list."""
     state, results = shortlists.states[slot], shortlists.results
     if state.count > shortlists.k + 2 * (not results.tally.leeway.ignores_order):
         _prune(shortlists, slot)
     positions = shortlists.positions[slot, : state.count]
-    if state.n_listed or not list_unmeasured(
-        results, state.query, positions, refiner, shortlists.states[0]
-    ):
-        _measure(shortlists, slot, refiner, 0)
+    if not state.n_listed:
+        if list_unmeasured(results, state.query, positions, refiner, shortlists.states[0]):
+            return
+        if (
+            shortlists.queries.shape[1] >= FEWEST_COSTLY_FEATURES
+            and shortlists.k < state.count <= _most_measured_at_once(shortlists)
+            and results.tally.leeway.ignores_order
+            and not shortlists.understates
+        ):
+            _list_certain(shortlists, slot, refiner)
+    _measure(shortlists, slot, refiner, 0)

@@ -136,7 +136,7 @@ def is_crowded_out(tally: Tally, distances: NDArray[np.float64], ids: NDArray[np
 
 
 @subroutine
-def tally_rows(tally: Tally, query: int, first: int, lanes: int) -> None:
+def tally_rows(tally: Tally, query: int, first: Any, lanes: Any) -> None:
     """Add rows of an index to a query's totals: from `first` on, those with a bit in `lanes`."""
     totals, (heads, following, sums, _, _) = tally.totals[slot_of(tally, query)], tally.copies
     while lanes:

@@ -6,7 +6,8 @@ A shortlist holds every row that can have a share in the vote. So there are two 
 - It is a *landslide*: so few rows differ from one class that it wins whichever are nearest. The
   list then repeats one row of that class.
 
-Such a list has the distances 1, 2 and so on. It can be voted on, but not shown or merged.
+Such a list has the distances 1, 2 and so on. It can be voted on, but not shown or merged. Nor can
+one from a slightly longer shortlist, whose rows are `UNMEASURED` if they are sure of a place.
 """
 
 from typing import Any
@@ -25,6 +26,7 @@ from mrknn.search.topk.ties import MIXED, Tally
 POLL_COST = 16
 LANDSLIDE_GAIN = 40
 MOST_CREDIT = 256
+UNMEASURED = -1.0
 
 
 @inlined
