@@ -51,7 +51,7 @@ class Training(NamedTuple):
 
 def read_here(files: list[File], layout: Layout, settings: Settings) -> Training:
     """Survey the files, and keep their rows if `--memory` can hold them."""
-    survey = Survey(layout, settings.scale == "standard")
+    survey = Survey(layout, settings.scale == "standard", settings.jobs)
     kept: list[Chunk] = []
     has_codes, n_rows, key_bytes = settings.method.metric.takes_scales, 0, 0
 

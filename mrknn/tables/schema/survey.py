@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from mrknn.jit.workers import Workers
 from mrknn.tables.errors import TableError, quoted, refuse
 from mrknn.tables.read.files import File
 from mrknn.tables.read.raw import GAP_WORDS, Kind, are_numeric, is_gap, is_number_like
@@ -26,6 +27,7 @@ NEARLY_ALL = 0.8
 FEWEST_JUDGED = 15
 # Statistics are updated for this many numbers at a time, which repays merging the counts.
 PENDING_NUMBERS = 2**22
+NUMBER_NS = 8
 
 
 class Vocabulary:
@@ -99,8 +101,8 @@ class Survey:
         Empty in regression.
     """
 
-    def __init__(self, layout: Layout, with_sums: bool) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, with_sums: bool, n_jobs: int | None = 1) -> None:
+        self.layout, self._n_jobs = layout, n_jobs
         self.file_rows: list[int] = []
         self.texts = [Vocabulary() for _ in layout.text]
         self.labels = Vocabulary()
@@ -134,8 +136,15 @@ class Survey:
 
     def add_pending(self) -> None:
         """Bring the statistics up to date, and let go of the rows that were waiting for that."""
-        for column, statistics in enumerate(self._numbers if self._pending else []):
-            statistics.add(np.concatenate([numbers[column] for numbers in self._pending]))
+
+        def add(columns: slice) -> None:
+            for column in range(columns.start, columns.stop):
+                self._numbers[column].add(np.concatenate([part[column] for part in self._pending]))
+
+        if self._pending:
+            n_rows = sum(part.shape[1] for part in self._pending)
+            with Workers(self._n_jobs) as workers:
+                workers.map(add, workers.split(len(self._numbers), n_rows * NUMBER_NS))
         self._pending, self._n_pending = [], 0
 
     def merge(self, other: "Survey") -> None:
