@@ -1,9 +1,11 @@
 """The command as a process of its own, which can take liberties that a library cannot."""
 
+import atexit
 import gc
 import os
 import signal
 import sys
+from importlib import import_module
 from typing import Any
 
 from mrknn.cli import INTERRUPTED, execute
@@ -20,9 +22,13 @@ def launch() -> int:
     # Unwind on `kill` as on Ctrl-C, so that no draft file or cluster job is left behind.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     sys.unraisablehook = _report_unraisable
+    # The first hook runs last.
+    statuses: list[int] = []
+    atexit.register(_leave_at_once, statuses)
     try:
-        _keep_arrow_from_pandas()
-        return execute(options)
+        _import_without_extras()
+        statuses.append(execute(options))
+        return statuses[0]
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
@@ -40,18 +46,28 @@ def _report_unraisable(report: Any) -> None:
         sys.__unraisablehook__(report)
 
 
-class _NoPandas:
-    """An import finder under which pandas seems not to be installed."""
+class _Hiding(set[str]):
+    """An import finder under which some packages seem not to be installed."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "pandas":
+        if name in self:
             raise ModuleNotFoundError(name)
 
 
-def _keep_arrow_from_pandas() -> None:
-    """Let Arrow conclude that pandas is absent. It would import it, for 0.2 s, and not use it."""
-    import pyarrow
-
-    sys.meta_path.insert(0, finder := _NoPandas())
-    pyarrow.array([])
+def _import_without_extras() -> None:
+    """Import Arrow and Numba, which would take 0.2 s to import packages that they do not use."""
+    finder = _Hiding({"pandas", "scipy"})
+    if not os.path.exists(".numba_config.yaml"):
+        finder.add("yaml")
+    sys.meta_path.insert(0, finder)
+    import_module("pyarrow").array([])
+    import_module("numba")
     sys.meta_path.remove(finder)
+
+
+def _leave_at_once(statuses: list[int]) -> None:
+    """After a success, skip the taking apart of every module."""
+    if statuses == [0]:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)

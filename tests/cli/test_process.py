@@ -30,7 +30,7 @@ def start(*arguments, python_options=(), stdout=subprocess.PIPE, pass_fds=(), **
     ("arguments", "unwanted"),
     [
         (["predict", "--help"], {"numpy"}),
-        (PREDICT, {"sklearn", "pandas.core"}),
+        (PREDICT, {"sklearn", "pandas.core", "yaml.loader"}),
         (["tune", "train.csv"], {"sklearn", "pandas.core"}),
     ],
 )
