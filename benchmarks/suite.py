@@ -92,6 +92,7 @@ def _parse_options() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", metavar="WORKLOAD")
     parser.add_argument("--metric", choices=POWERS, default="euclidean")
     parser.add_argument("--without", nargs="+", default=[], metavar="PEER")
+    parser.add_argument("--queries", type=int, metavar="N", help="ask only the first N")
     parser.add_argument("--chart", type=Path, help="where to save a chart of the speed-ups")
     return parse_options(parser)
 
@@ -126,6 +127,7 @@ def main() -> None:
         report.table("Workload", "Rows x features, queries", *columns, *headings)
         for name in names:
             workload = load(name, options.data)
+            workload = workload._replace(queries=workload.queries[: options.queries])
             check_exact(workload, metric)
             times = race(workload, ours, peers)
             fastest = min(times.keys() & peers, key=times.__getitem__)
