@@ -73,13 +73,6 @@ def frame_of(cells: Cells, number: int) -> Frame:
 
 
 @inlined
-def vectors_of(cells: Cells, leaf: int) -> slice:
-    """Return which vectors of `cells.sketches` are a leaf's, if any are kept."""
-    node, place = cells.nodes[leaf], cells.records[cells.numbers[leaf]].place
-    return slice(place // LANES, (place + node.end - node.start + LANES - 1) // LANES)
-
-
-@inlined
 def _widen_box(points: NDArray[Any], members: NDArray[np.int32], box: NDArray[np.float64]) -> None:
     n_features, width = points.shape[1], box.shape[1]
     for first in range(0, width, LANES):
@@ -180,15 +173,23 @@ def _pack(
 
 
 @kernel
-def _pack_sketches(sketches: NDArray[np.float64], cells: Cells, leaves: NDArray[np.int32]) -> None:
+def _box_leaves(
+    points: NDArray[Any],
+    nodes: Nodes,
+    order: NDArray[np.int32],
+    leaves: NDArray[np.int32],
+    boxes: NDArray[np.float64],
+) -> None:
     for leaf in leaves:
-        members = cells.order[cells.nodes[leaf].start : cells.nodes[leaf].end]
-        _widen_box(sketches, members, cells.boxes[leaf])
-        vectors = cells.sketches[vectors_of(cells, leaf)]
-        for at in range(len(vectors) * LANES):
-            row = members[min(at, len(members) - 1)]
-            for axis in range(N_AXES):
-                vectors[at // LANES, axis, at % LANES] = sketches[row, axis]
+        _widen_box(points, order[nodes[leaf].start : nodes[leaf].end], boxes[leaf])
+
+
+def _keep_sketches(sketches: NDArray[np.float64], cells: Cells, leaves: NDArray[np.int32]) -> None:
+    """Fill `cells.sketches`. A cell's last vector ends with copies of its first rows."""
+    for node, cell in zip(cells.nodes[leaves], cells.records, strict=True):
+        members, first = cells.order[node["start"] : node["end"]], cell["place"] // LANES
+        vectors = sketches[np.resize(members, (-(-len(members) // LANES), LANES))]
+        cells.sketches[first : first + len(vectors)] = vectors.swapaxes(1, 2)
 
 
 def _empty_boxes(n_boxes: int, width: int) -> NDArray[np.float64]:
@@ -231,11 +232,12 @@ def build_cells(
         doubts = doubt_of(boxes[leaves], n_features)
         records["doubt"] = doubts * N_AXES**0.5
         boxes = _empty_boxes(len(nodes), N_AXES)
-        cells = cells._replace(boxes=boxes)
         workers.map(
-            lambda run: _pack_sketches(sketches, cells, leaves[run]),
+            lambda run: _box_leaves(sketches, nodes, tree.order, leaves[run], boxes),
             workers.split(len(leaves), len(points) / len(leaves) * BOX_SKETCH_NS),
         )
         boxes[leaves] += doubts[:, None, None] * [[-1], [1]]
+    if is_probed:
+        _keep_sketches(sketches, cells, leaves)
     join_boxes(nodes, boxes)
-    return all_frozen(cells)
+    return all_frozen(cells._replace(boxes=boxes))

@@ -86,17 +86,31 @@ def doubt_of(boxes: NDArray[np.float64], n_features: int) -> NDArray[np.float64]
 
 
 @inlined
-def has_near(vectors: NDArray[np.float64], guide: NDArray[np.float64], reach: float) -> bool:
-    """Whether a sketch may reach any of those in an array of shape (-1, `N_AXES`, `LANES`)."""
-    limit = reach * reach * SLACK + TINY_TOTAL
-    for vector in range(len(vectors)):
-        totals = broadcast(0.0)
-        for axis in range(N_AXES):
-            gaps = load(vectors, (vector * N_AXES + axis) * LANES) - guide[axis]
-            totals = multiply_add(gaps, gaps, totals)
-        if not_above(totals, limit):
-            return True
-    return False
+def probe(
+    sketches: NDArray[np.float64],
+    rows: tuple[int, int, float],
+    guides: NDArray[np.float64],
+    active: NDArray[np.int32],
+    states: NDArray[Any],
+) -> int:
+    """Keep the active queries whose bound reaches the sketch of one of some rows, and count them.
+
+    `rows` are their first place among the vectors of `sketches`, their number and their doubt.
+    """
+    first, n_rows, doubt = rows
+    count = 0
+    for query in active:
+        active[count], state = query, states[query]
+        limit = (state.bound + doubt) * (state.bound + doubt) * SLACK + TINY_TOTAL
+        for place in range(first, first + n_rows, LANES):
+            totals = broadcast(0.0)
+            for axis in range(N_AXES):
+                gaps = load(sketches, place * N_AXES + axis * LANES) - guides[state.query, axis]
+                totals = multiply_add(gaps, gaps, totals)
+            if not_above(totals, limit):
+                count += 1
+                break
+    return count
 
 
 def _squares(points: NDArray[np.float64]) -> NDArray[np.float64]:

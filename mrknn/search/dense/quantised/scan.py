@@ -29,11 +29,11 @@ from mrknn.jit.workers import Workers
 from mrknn.search.dense.kdtree.build import MAX_DEPTH, grow_tree
 from mrknn.search.dense.kdtree.nodes import sort_by_leaf
 from mrknn.search.dense.quantised.bounds import add_gaps, is_within
-from mrknn.search.dense.quantised.cells import Cells, build_cells, vectors_of
+from mrknn.search.dense.quantised.cells import Cells, build_cells
 from mrknn.search.dense.quantised.filter import QuantisedQueries, ScanRefiner, scan_cell
 from mrknn.search.dense.quantised.gaps import L1Norm, MaxNorm
 from mrknn.search.dense.quantised.join import SelfJoinIndex, prunes_much, repays_joining
-from mrknn.search.dense.quantised.pca import find_axes, has_near, sketch
+from mrknn.search.dense.quantised.pca import find_axes, probe, sketch
 from mrknn.search.dense.quantised.squares import L2Norm
 from mrknn.search.dense.quantised.tile import LAYOUT
 from mrknn.search.dense.repeats import fill_distinct, has_common_query
@@ -138,19 +138,6 @@ def _enter(cells: Cells, at: int, guides: NDArray[Any], walk: _Walk, states: NDA
 
 
 @inlined
-def _probe(
-    cells: Cells, leaf: int, guides: NDArray[Any], active: NDArray[np.int32], states: NDArray[Any]
-) -> int:
-    """Keep the active queries whose bound reaches one of a leaf's sketches, and count them."""
-    vectors, count = cells.sketches[vectors_of(cells, leaf)], 0
-    doubt = cells.records[cells.numbers[leaf]].doubt
-    for query in active:
-        active[count], state = query, states[query]
-        count += has_near(vectors, guides[state.query], state.bound + doubt)
-    return count
-
-
-@inlined
 def _visit(
     cells: Cells,
     top: np.int64,
@@ -176,7 +163,9 @@ def _visit(
             height += 2
         elif len(active) and node.start >= task.span[0]:
             if len(cells.sketches):
-                active = active[: _probe(cells, at, task.guides, active, states)]
+                cell = cells.records[cells.numbers[at]]
+                rows = cell.place, node.end - node.start, cell.doubt
+                active = active[: probe(cells.sketches, rows, task.guides, active, states)]
             scan_cell(cells, at, task.points, active, quantised, shortlists, refiner)
 
 
