@@ -30,9 +30,11 @@ def test_tasks_cover_every_item_once_and_keep_their_order(count, n_items, item_n
 
 
 def test_each_threads_tasks_shrink_so_that_threads_end_together():
-    sizes = [task.stop - task.start for task in Workers(2).split(64_000, 1e4)]
+    lead = HEAD_START_NS // 10_000
+    sizes = [task.stop - task.start for task in Workers(2).split(64_000 + lead, 1e4)]
+    sizes[0] -= lead
     first, second = sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :]
-    assert first == pytest.approx(second, rel=0.01) and first == sorted(first, reverse=True)
+    assert first == second == sorted(first, reverse=True)
     assert first[-1] < 2000 and len(first) < 16
 
 
